@@ -1,0 +1,178 @@
+package instrument
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"math"
+	"time"
+)
+
+// EventType is the kind of fault that an event reports.
+type EventType string
+
+// The kinds of fault.
+const (
+	Stall       EventType = "stall"
+	Spin        EventType = "spin"
+	PoolStarved EventType = "pool_starved"
+)
+
+// State says whether an event's fault is over.
+type State string
+
+// An event is reported as Ongoing any number of times, and as Ended at most once.
+const (
+	Ongoing State = "ongoing"
+	Ended   State = "ended"
+)
+
+// Cause is where a loop's busy time went.
+type Cause string
+
+// The causes.
+const (
+	CauseCPU       Cause = "cpu"
+	CauseGC        Cause = "gc"
+	CauseIO        Cause = "io"
+	CauseLock      Cause = "lock"
+	CauseSleep     Cause = "sleep"
+	CauseChild     Cause = "child"
+	CausePaging    Cause = "paging"
+	CauseThrottled Cause = "throttled"
+	CausePreempted Cause = "preempted"
+	CauseStopped   Cause = "stopped"
+	CauseUnknown   Cause = "unknown"
+)
+
+// MainCause returns the cause with the most time in a breakdown.
+func MainCause(breakdown map[Cause]float64) Cause {
+	main, most := CauseUnknown, 0.0
+	for cause, ms := range breakdown {
+		if ms > most || ms == most && ms > 0 && cause < main {
+			main, most = cause, ms
+		}
+	}
+	return main
+}
+
+// Event reports a stall, a spin or a starved pool. Every report of one fault has the same ID
+// and all that is known so far. A published event's slices and maps must not be changed.
+type Event struct {
+	Type  EventType `json:"type"`
+	ID    string    `json:"id"`
+	State State     `json:"state"`
+	// Time is when the report was made, Start when the fault began.
+	Time       time.Time `json:"time"`
+	Start      time.Time `json:"start"`
+	DurationMS float64   `json:"duration_ms"`
+	// BeganBeforeAttach says that Start is only when watching began.
+	BeganBeforeAttach bool `json:"began_before_attach,omitempty"`
+	// Count is how many like events this one stands for, itself the longest of them, and
+	// TotalMS their length together. Both are absent unless a storm was folded.
+	Count   int     `json:"count,omitempty"`
+	TotalMS float64 `json:"total_ms,omitempty"`
+	Identity
+
+	Phase     Phase             `json:"phase,omitzero"`
+	Cause     Cause             `json:"cause,omitempty"`
+	Breakdown map[Cause]float64 `json:"breakdown_ms,omitempty"`
+	Syscall   string            `json:"syscall,omitempty"`
+	// Target is the path of the file or the peer of the socket that Syscall waits for.
+	Target string `json:"target,omitempty"`
+	// Overload says that the stall is many short callbacks and no one culprit.
+	Overload bool `json:"overload,omitempty"`
+	// Handle and Callback name what the embedded loop was running.
+	Handle   string `json:"handle,omitempty"`
+	Callback string `json:"callback,omitempty"`
+
+	// Stack is the stack seen most, innermost frame first.
+	Stack []Frame `json:"stack,omitempty"`
+	// StackCut says that outer frames are left out, and StackNote why frames are missing.
+	StackCut  bool     `json:"stack_cut,omitempty"`
+	StackNote string   `json:"stack_note,omitempty"`
+	Samples   []Sample `json:"samples,omitempty"`
+	// Flight holds the embedded loop's last iterations before the stall, oldest first.
+	Flight []Iteration `json:"flight,omitempty"`
+
+	// TurnsPerSecond is how fast a spinning loop turns.
+	TurnsPerSecond float64 `json:"turns_per_second,omitempty"`
+	Starvation
+
+	// Fingerprint is the same for events with the same cause and culprit.
+	Fingerprint string `json:"fingerprint"`
+	Summary     string `json:"summary"`
+}
+
+// Frame is one call in a stack.
+type Frame struct {
+	// Function is the function's name, or file+offset where it has none.
+	Function string `json:"function"`
+	File     string `json:"file,omitempty"`
+	Line     int    `json:"line,omitempty"`
+	// Module and BuildID name the binary of a native frame.
+	Module  string `json:"module,omitempty"`
+	BuildID string `json:"build_id,omitempty"`
+	// User marks the user's own code, as against a runtime's or a library's.
+	User bool `json:"user,omitempty"`
+}
+
+// Sample is a stack, innermost frame first, and how many times it was seen.
+type Sample struct {
+	Stack []Frame `json:"stack"`
+	Count int     `json:"count"`
+}
+
+// Iteration is one turn of the embedded loop.
+type Iteration struct {
+	Start    time.Time         `json:"start"`
+	WaitMS   float64           `json:"wait_ms"`
+	PhasesMS map[Phase]float64 `json:"phases_ms,omitempty"`
+}
+
+// NewID returns a fresh id for a loop or an event: 16 hexadecimal digits.
+func NewID() string {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return hex.EncodeToString(id[:])
+}
+
+// Ms returns d in milliseconds, to the microsecond.
+func Ms(d time.Duration) float64 { return float64(d.Round(time.Microsecond).Microseconds()) / 1e3 }
+
+// FromMs is the inverse of [Ms].
+func FromMs(ms float64) time.Duration { return time.Duration(math.Round(ms*1e3)) * time.Microsecond }
+
+// Duration returns how long the fault has lasted.
+func (e *Event) Duration() time.Duration { return FromMs(e.DurationMS) }
+
+// Culprit returns the innermost frame of the user's own code. It returns nil if there is
+// none, or if the code is not to blame: for overload, or when the thread was kept from running.
+func (e *Event) Culprit() *Frame {
+	if e.Overload || e.Cause == CauseThrottled || e.Cause == CausePreempted || e.Cause == CauseStopped {
+		return nil
+	}
+	for i := range e.Stack {
+		if e.Stack[i].User {
+			return &e.Stack[i]
+		}
+	}
+	return nil
+}
+
+// Seal derives Fingerprint and Summary from the other fields, and stamps the report's time.
+func (e *Event) Seal(now time.Time) {
+	e.Time, e.Summary = now, e.Verdict()
+
+	// The line is left out, since samples of one hot function land on several. So is the
+	// code that happened to set off a collection.
+	var culprit Frame
+	if frame := e.Culprit(); frame != nil && e.Cause != CauseGC {
+		culprit = *frame
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []any{
+		e.Type, e.Service, e.Cause, fmt.Sprint(e.Overload), culprit.Function, culprit.File, e.HeldBy, e.Work,
+	}))
+	e.Fingerprint = hex.EncodeToString(sum[:8])
+}

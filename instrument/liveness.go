@@ -1,0 +1,134 @@
+package instrument
+
+import (
+	"cmp"
+	"time"
+)
+
+// Liveness says in one word whether a loop is turning.
+type Liveness string
+
+// The states of a loop.
+const (
+	LiveIdle      Liveness = "idle"    // asleep in its poller for the last second, and healthy
+	LiveRunning   Liveness = "running" // turning
+	LiveSaturated Liveness = "saturated"
+	LiveSpinning  Liveness = "spinning"
+	LiveStalled   Liveness = "stalled"
+	LiveExited    Liveness = "exited"
+)
+
+// DefaultThreshold is the length past which a busy stretch is a stall.
+const DefaultThreshold = 100 * time.Millisecond
+
+// Stalled reports whether a busy stretch of this length is a stall.
+func Stalled(stretch, threshold time.Duration) bool { return stretch > threshold }
+
+const (
+	idleAfter = time.Second
+
+	saturatedAbove   = 0.9
+	saturatedSeconds = 3
+
+	spinAfter = time.Second
+	// spinGap is the longest lapse within one spin.
+	spinGap = 250 * time.Millisecond
+	// instantPoll is the longest mean wait of a poller that returns at once.
+	instantPoll      = time.Microsecond
+	defaultEmptyTurn = 10 * time.Microsecond
+)
+
+// Reading is the few running totals that liveness depends on.
+type Reading struct {
+	Time       time.Time
+	Iterations uint64
+	// Busy, Wait and Open are as in [Snapshot].
+	Busy, Wait, Open time.Duration
+	// OffCPU is the part of Busy that the thread is known to have spent without a CPU.
+	OffCPU time.Duration
+	// Moved counts the bytes read and written, or other units of real work, where known.
+	// A loop that moves one or more in every turn is not spinning.
+	Moved uint64
+}
+
+// Judge decides one loop's liveness from readings taken several times a second.
+// It is not safe for concurrent use.
+type Judge struct {
+	// Threshold is the stall threshold; zero means [DefaultThreshold].
+	Threshold time.Duration
+	// EmptyTurn is the most CPU time that a turn with next to no work takes in this runtime;
+	// zero means 10 µs.
+	EmptyTurn time.Duration
+
+	last     Reading
+	lastTurn time.Time
+	// marks are readings about a second apart, oldest first.
+	marks [saturatedSeconds + 1]Reading
+	// The spin under way runs from the reading spinFrom to the reading spinTo.
+	spinFrom, spinTo Reading
+}
+
+// Observe takes the next reading and returns the loop's liveness.
+func (j *Judge) Observe(r Reading) Liveness {
+	if j.last.Time.IsZero() {
+		j.last = r
+		for i := range j.marks {
+			j.marks[i] = r
+		}
+		if r.Iterations > 0 {
+			j.lastTurn = r.Time
+		}
+	}
+	if r.Iterations != j.last.Iterations {
+		j.lastTurn = r.Time
+	}
+	if newest := &j.marks[saturatedSeconds]; r.Time.Sub(newest.Time) >= time.Second {
+		copy(j.marks[:], j.marks[1:])
+		*newest = r
+	}
+	j.followSpin(&r)
+	j.last = r
+
+	switch {
+	case Stalled(r.Open, cmp.Or(j.Threshold, DefaultThreshold)):
+		return LiveStalled
+	case j.spinTo.Time.Sub(j.spinFrom.Time) > spinAfter:
+		return LiveSpinning
+	case j.Recent() > saturatedAbove && r.Time.Sub(j.marks[0].Time) >= saturatedSeconds*time.Second:
+		return LiveSaturated
+	case r.Open > 0 || r.Time.Sub(j.lastTurn) < idleAfter:
+		return LiveRunning
+	}
+	return LiveIdle
+}
+
+func (j *Judge) followSpin(r *Reading) {
+	turns := time.Duration(r.Iterations - j.last.Iterations)
+	onCPU := r.Busy - r.OffCPU - (j.last.Busy - j.last.OffCPU)
+	empty := turns > 0 &&
+		r.Wait-j.last.Wait <= turns*instantPoll &&
+		onCPU <= turns*cmp.Or(j.EmptyTurn, defaultEmptyTurn) &&
+		r.Moved-j.last.Moved < uint64(turns)
+	switch {
+	case empty && j.spinFrom.Time.IsZero():
+		j.spinFrom, j.spinTo = j.last, *r
+	case empty:
+		j.spinTo = *r
+	case !j.spinFrom.Time.IsZero() && r.Time.Sub(j.spinTo.Time) > spinGap:
+		j.spinFrom, j.spinTo = Reading{}, Reading{}
+	}
+}
+
+// Recent returns the utilization of the last three or four seconds.
+func (j *Judge) Recent() float64 {
+	busy := j.last.Busy - j.marks[0].Busy
+	return share(busy, busy+j.last.Wait-j.marks[0].Wait)
+}
+
+// FillSpin sets the start, length and rate of a spin event. Call it whenever Observe returns
+// [LiveSpinning]; when it next returns something else, the event as last filled has ended.
+func (j *Judge) FillSpin(e *Event) {
+	length := j.spinTo.Time.Sub(j.spinFrom.Time)
+	e.Start, e.DurationMS = j.spinFrom.Time, Ms(length)
+	e.TurnsPerSecond = float64(int64(float64(j.spinTo.Iterations-j.spinFrom.Iterations) / length.Seconds()))
+}

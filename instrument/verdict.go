@@ -1,0 +1,149 @@
+package instrument
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Verdict says in one sentence what holds the loop. The sentence is [Printable].
+func (e *Event) Verdict() string {
+	tense := "was"
+	if e.State == Ongoing {
+		tense = "has been"
+	}
+	length := FormatDuration(e.Duration())
+	if e.BeganBeforeAttach {
+		length = "at least " + length
+	}
+
+	var sentence string
+	switch e.Type {
+	case Spin:
+		sentence = fmt.Sprintf("%s %s spinning for %s: its poller returns at once, %.0f times a second, with next to no work between",
+			e.Title(), tense, length, e.TurnsPerSecond)
+	case PoolStarved:
+		sentence = fmt.Sprintf("the thread pool of %s %s starved for %s%s", e.Title(), tense, length, e.starvedBy())
+	default:
+		sentence = fmt.Sprintf("%s %s stalled for %s%s", e.Title(), tense, length, e.stalledBy())
+	}
+	if e.Count > 1 {
+		sentence += fmt.Sprintf(" (the longest of %d alike, %s in all)", e.Count, FormatDuration(FromMs(e.TotalMS)))
+	}
+	return Printable(sentence)
+}
+
+var causeClauses = map[Cause]string{
+	CauseCPU:       "running on the CPU",
+	CauseGC:        "collecting garbage",
+	CauseIO:        "blocked on I/O",
+	CauseLock:      "waiting for a lock",
+	CauseSleep:     "sleeping",
+	CauseChild:     "waiting for a child process",
+	CausePaging:    "waiting for memory to be paged in",
+	CauseThrottled: "throttled by its cgroup's CPU quota",
+	CausePreempted: "ready to run but given no CPU",
+	CauseStopped:   "stopped by a signal, a debugger or a freezer",
+}
+
+func (e *Event) stalledBy() string {
+	var text string
+	if e.Phase != NoPhase {
+		text = " in its " + e.Phase.String() + " phase"
+	}
+	switch {
+	case e.Overload:
+		return text + ", by overload: many short callbacks and no one culprit"
+	case e.Syscall != "" && (e.Cause == CauseIO || e.Cause == CauseUnknown):
+		text += ", blocked in " + call(e.Syscall, e.Target)
+	case causeClauses[e.Cause] != "":
+		text += ", " + causeClauses[e.Cause]
+	}
+
+	link := ", called from "
+	if e.Cause == CauseCPU {
+		link = " in "
+	}
+	if culprit := e.Culprit(); culprit != nil {
+		text += link + culprit.String()
+	} else if e.Callback != "" {
+		text += link + e.Callback
+	}
+	return text
+}
+
+func call(syscall, target string) string {
+	if target == "" {
+		return syscall
+	}
+	return syscall + "(" + target + ")"
+}
+
+var jobNames = map[JobKind]string{
+	JobFS: "file operations", JobDNS: "name lookups", JobWork: "user work", JobRandom: "random bytes",
+}
+
+func (e *Event) starvedBy() string {
+	queue := "jobs"
+	if e.MaxQueued > 0 {
+		queue = fmt.Sprintf("a queue of up to %d", e.MaxQueued)
+	}
+	text := fmt.Sprintf(": %s waited as long as %s", queue, FormatDuration(FromMs(e.MaxWaitMS)))
+	if e.LookupsCapped {
+		return text + fmt.Sprintf(", since name lookups may hold only half of its %d threads", e.Threads)
+	}
+	text += fmt.Sprintf(" for its %d threads", e.Threads)
+	if holder := cmp.Or(e.Work, jobNames[e.HeldBy]); holder != "" {
+		text += ", held by " + holder
+	}
+	if e.Syscall != "" {
+		text += ", blocked in " + call(e.Syscall, e.Target)
+	}
+	return text + "; more threads would help"
+}
+
+// String returns the frame as "loadSettings at config.js:41".
+func (f Frame) String() string {
+	switch {
+	case f.File == "":
+		return f.Function
+	case f.Line == 0:
+		return f.Function + " in " + path.Base(f.File)
+	}
+	return fmt.Sprintf("%s at %s:%d", f.Function, path.Base(f.File), f.Line)
+}
+
+// FormatDuration writes d for a person, to about three digits.
+func FormatDuration(d time.Duration) string {
+	switch {
+	case d < time.Millisecond:
+		return fmt.Sprintf("%d µs", d.Microseconds())
+	case d < 10*time.Millisecond:
+		return fmt.Sprintf("%.1f ms", Ms(d))
+	case d < time.Second:
+		return fmt.Sprintf("%d ms", d.Milliseconds())
+	case d < time.Minute:
+		return fmt.Sprintf("%.1f s", d.Seconds())
+	case d < time.Hour:
+		return fmt.Sprintf("%d min %d s", d/time.Minute, d%time.Minute/time.Second)
+	}
+	return fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute)
+}
+
+// Printable escapes what a terminal would obey rather than show, such as control characters
+// and changes of direction. Names chosen by a watched program go through it before printing.
+func Printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return b.String()
+}
