@@ -1,6 +1,7 @@
 package instrument
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -86,6 +87,8 @@ type Event struct {
 	// Handle and Callback name what the embedded loop was running.
 	Handle   string `json:"handle,omitempty"`
 	Callback string `json:"callback,omitempty"`
+	// Context is the context that the callback carries, if any.
+	Context context.Context `json:"-"`
 
 	// Stack is the stack seen most, innermost frame first.
 	Stack []Frame `json:"stack,omitempty"`
