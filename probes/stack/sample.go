@@ -1,6 +1,9 @@
 package stack
 
-import "github.com/loopscope/loopscope/instrument"
+import (
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/probes/stack/capture"
+)
 
 // MaxFrames is how many of a stack's innermost frames a sample names.
 const MaxFrames = 128
@@ -16,8 +19,9 @@ const (
 
 // Sample is a thread's stack at one moment.
 type Sample struct {
+	Process *Process
 	// Frames holds the innermost MaxFrames frames, native and interpreted, innermost first.
-	// An interpreter's own machinery between two interpreted frames is left out.
+	// An interpreter's own machinery is left out, except inside the innermost interpreted frame.
 	Frames []instrument.Frame
 	// Outer holds the outermost frames that Frames has no room for; Cut says that there are any.
 	Outer []instrument.Frame
@@ -32,6 +36,12 @@ type Sample struct {
 	// frames in it were all read.
 	Runtime     Runtime
 	Interpreted bool
+	// Collecting says that the runtime's garbage collector is at work. In Python that may be on
+	// another thread, which then holds up all that want the interpreter.
+	Collecting bool
+	// Callback is a digest that stays the same during one callback of an interpreter's loop,
+	// unless the collector moves its objects, and mostly differs between two.
+	Callback uint64
 	// Blocked says that the thread was off the CPU and not runnable.
 	Blocked bool
 	// Syscall is the call that a blocked thread is in, if any.
@@ -39,10 +49,7 @@ type Sample struct {
 }
 
 // Syscall is a system call in progress.
-type Syscall struct {
-	Number int
-	Args   [6]uint64
-}
+type Syscall = capture.Syscall
 
 // NativeFrame is a call in machine code.
 type NativeFrame struct {
@@ -52,4 +59,7 @@ type NativeFrame struct {
 	Address uint64
 	// Symbol is the name of the function as the linker has it, or empty.
 	Symbol string
+	// State is a digest of the registers that the frame keeps across calls. It stays the same
+	// during one call that the frame makes, and mostly differs between the turns of a loop in it.
+	State uint64
 }

@@ -1,40 +1,29 @@
-// Package stack samples the stacks of other processes' threads and names their frames.
+// Package stack samples the stacks of other processes' threads and names their frames, in native
+// code, JavaScript and Python. The target needs no flag or module, and is never stopped.
+//
+// A target's memory and files are untrusted. What cannot be read gives fewer frames and a reason.
+// Only names, lines and addresses in files leave this package, never bytes of a stack or a heap.
 package stack
 
-import "errors"
+import (
+	"github.com/loopscope/loopscope/probes/stack/capture"
+	"github.com/loopscope/loopscope/probes/stack/object"
+	"github.com/loopscope/loopscope/probes/stack/v8"
+)
 
-// Unwinder holds what processes share.
-type Unwinder struct{}
+// Unwinder holds what processes share: the tables of their binaries, by build id, and source
+// maps. It is safe for concurrent use, and so are its processes and threads.
+type Unwinder struct {
+	kernel     capture.Kernel
+	files      object.Cache
+	sourceMaps *v8.SourceMaps
+}
 
-// Process is a process whose threads can be sampled.
-type Process struct{}
+// New returns an Unwinder that has loaded nothing yet.
+func New() *Unwinder { return &Unwinder{sourceMaps: v8.NewSourceMaps()} }
 
-// Thread is a thread that can be sampled.
-type Thread struct{}
-
-// Module is a file that a process has mapped as code.
-type Module struct{ Path string }
-
-// New returns an Unwinder.
-func New() *Unwinder { return &Unwinder{} }
-
-// Open prepares to sample a process.
-func (*Unwinder) Open(pid int) (*Process, error) { return &Process{}, nil }
-
-// Close releases the tables.
-func (*Unwinder) Close() error { return nil }
-
-// Warm loads what the first sample would need.
-func (*Process) Warm() {}
-
-// Thread prepares to sample a thread.
-func (*Process) Thread(tid int) *Thread { return &Thread{} }
-
-// Close releases the process's files.
-func (*Process) Close() error { return nil }
-
-// Sample takes one sample.
-func (*Thread) Sample() (Sample, error) { return Sample{}, errors.ErrUnsupported }
-
-// Close releases the thread's descriptors.
-func (*Thread) Close() error { return nil }
+// Close releases all tables. Processes and threads are closed separately.
+func (u *Unwinder) Close() error {
+	u.files.Close()
+	return u.kernel.Close()
+}

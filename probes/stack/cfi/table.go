@@ -1,0 +1,142 @@
+// Package cfi unwinds machine frames with the call-frame information in an ELF file's .eh_frame.
+// It keeps only the file's own index in memory, and decodes a function's rules when asked.
+package cfi
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"sort"
+)
+
+// ErrNoRules says that no function in the table covers an address.
+var ErrNoRules = errors.New("no unwind rules")
+
+var errMalformed = errors.New("malformed unwind rules")
+
+const (
+	maxFunctions = 2 << 20
+	maxRecord    = 256 << 10
+	headerSize   = 12
+)
+
+// Table finds the unwind rules of one file. It is safe for concurrent use.
+type Table struct {
+	image io.ReaderAt
+	base  uint64
+	// index holds a pair for each function: its start and its record, both relative to base.
+	index []byte
+}
+
+// NewTable reads the .eh_frame_hdr at addr. Offsets in image are virtual addresses.
+func NewTable(image io.ReaderAt, addr uint64) (*Table, error) {
+	var header [headerSize]byte
+	if _, err := image.ReadAt(header[:], int64(addr)); err != nil {
+		return nil, err
+	}
+	// Every linker writes these encodings: a 4-byte count, and pairs of 4-byte offsets.
+	count := binary.LittleEndian.Uint32(header[8:])
+	if header[0] != 1 || header[1]&7 != 3 || header[2] != 0x03 || header[3] != 0x3b || count > maxFunctions {
+		return nil, errMalformed
+	}
+	t := &Table{image: image, base: addr, index: make([]byte, 8*count)}
+	if _, err := image.ReadAt(t.index, int64(addr+headerSize)); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *Table) entry(offset int) uint64 {
+	return t.base + uint64(int32(binary.LittleEndian.Uint32(t.index[offset:])))
+}
+
+// Row returns the rules in force at an address.
+func (t *Table) Row(addr uint64) (*Row, error) {
+	i := sort.Search(len(t.index)/8, func(i int) bool { return t.entry(8*i) > addr }) - 1
+	if i < 0 {
+		return nil, ErrNoRules
+	}
+	fde := t.record(t.entry(8*i + 4))
+	at := fde.addr
+	cie := t.record(at - fde.fixed(4))
+	common := readCommon(&cie)
+
+	start := fde.pointer(common.encoding)
+	end := start + fde.pointer(common.encoding&0x0f)
+	if common.augmented {
+		fde.take(fde.uleb())
+	}
+	if cie.bad || fde.bad {
+		return nil, errMalformed
+	}
+	if addr < start || addr >= end {
+		return nil, ErrNoRules
+	}
+
+	m := machine{common: common, at: start, target: addr}
+	m.run(&cie)
+	m.initial = m.state
+	m.run(&fde)
+	if cie.bad || fde.bad {
+		return nil, errMalformed
+	}
+	return m.row(start, end), nil
+}
+
+// record returns the body of the length-prefixed record at addr.
+func (t *Table) record(addr uint64) reader {
+	var prefix [4]byte
+	_, err := t.image.ReadAt(prefix[:], int64(addr))
+	size := binary.LittleEndian.Uint32(prefix[:])
+	if err != nil || size > maxRecord {
+		return reader{bad: true}
+	}
+	body := make([]byte, size)
+	_, err = t.image.ReadAt(body, int64(addr+4))
+	return reader{data: body, addr: addr + 4, bad: err != nil}
+}
+
+// common is what a group of functions share: a CIE.
+type common struct {
+	codeAlign         uint64
+	dataAlign         int64
+	returnColumn      uint64
+	encoding          byte
+	augmented, signal bool
+}
+
+// readCommon leaves r at the CIE's initial instructions.
+func readCommon(r *reader) (c common) {
+	id, version := r.fixed(4), r.byte()
+	var augmentation []byte
+	for b := r.byte(); b != 0; b = r.byte() {
+		augmentation = append(augmentation, b)
+	}
+	c.codeAlign, c.dataAlign = r.uleb(), r.sleb()
+	if version == 1 {
+		c.returnColumn = r.fixed(1)
+	} else {
+		c.returnColumn = r.uleb()
+	}
+	c.augmented = len(augmentation) > 0
+	if id != 0 || c.returnColumn >= Columns || c.augmented && augmentation[0] != 'z' {
+		r.fail()
+	}
+	if !c.augmented {
+		return c
+	}
+	data := reader{data: r.take(r.uleb())}
+	for _, letter := range augmentation[1:] {
+		switch letter {
+		case 'R':
+			c.encoding = data.byte()
+		case 'P':
+			data.pointer(data.byte())
+		case 'L':
+			data.byte()
+		case 'S':
+			c.signal = true
+		}
+	}
+	return c
+}

@@ -1,0 +1,76 @@
+package stack
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/probes/stack/cpython"
+)
+
+// Source is whose code a frame runs.
+type Source int
+
+// From the least likely to be at fault to the most.
+const (
+	// Platform is a runtime, its standard library or the system's.
+	Platform Source = iota
+	// Dependency is an installed package.
+	Dependency
+	// Own is the user's own code.
+	Own
+)
+
+var (
+	dependencyPath = regexp.MustCompile(`/(node_modules|site-packages|dist-packages|\.cargo/(registry|git)|pkg/mod|\.yarn)/`)
+	platformPath   = regexp.MustCompile(`^(node:|<frozen |/rustc/|/usr/(local/)?(include|go|lib/go[^/]*|lib/gcc)/)|/lib(64)?/python3\.\d+t?/|/include/c\+\+/`)
+)
+
+// Origin judges a frame by its file and its name. It does not tell a native program's libraries
+// from its executable; [instrument.Frame.User] does.
+func Origin(f instrument.Frame) Source {
+	switch {
+	case dependencyPath.MatchString(f.File) || dependencyPath.MatchString(f.Module):
+		return Dependency
+	case platformPath.MatchString(f.File) || platformPath.MatchString(f.Module) || f.File == "" && f.Module == "":
+		return Platform
+	case f.Module != "" && hasPrefix(f.Function,
+		"uv_", "_start", "__", "std::", "core::", "alloc::", "tokio::", "mio::", "<std::", "<core::", "<alloc::", "<tokio::",
+		"runtime.", "syscall.", "internal/"):
+		return Platform
+	}
+	return Own
+}
+
+func hasPrefix(s string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
+}
+
+// isAddon reports whether a file is native code that the user built for an interpreter.
+func isAddon(file string) bool {
+	return (path.Ext(file) == ".node" || strings.Contains(path.Base(file), ".cpython-")) &&
+		Origin(instrument.Frame{Module: file}) == Own
+}
+
+// dispatch digests which objects an interpreter's loop is calling back. It is told of frames from
+// the innermost outwards.
+type dispatch struct{ digest uint64 }
+
+// javaScript keeps the receivers of Node's frames and of the user's outermost: a timer, a socket.
+func (d *dispatch) javaScript(frame instrument.Frame, receiver uint64) {
+	if Origin(frame) != Platform {
+		d.digest = 0
+	}
+	d.digest = mix(d.digest, receiver)
+}
+
+// python keeps the handle that asyncio runs, or else the outermost coroutine.
+func (d *dispatch) python(frame instrument.Frame, call *cpython.Frame) {
+	if frame.Function == "Handle._run" {
+		d.digest = mix(0, call.Self)
+	} else if call.Coroutine != 0 {
+		d.digest = mix(0, call.Coroutine)
+	}
+}

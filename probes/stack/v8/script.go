@@ -1,0 +1,137 @@
+package v8
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+const (
+	maxScripts = 128
+	maxSource  = 32 << 20
+	maxLines   = 1 << 20
+)
+
+// scriptKey outlives the collector's moves. Ids alone repeat between a process's workers.
+type scriptKey struct {
+	id, length int
+	name       string
+}
+
+// script is what is kept of a script. None of its text is.
+type script struct {
+	file      string
+	firstLine int
+	// starts holds the offset of each line. V8 makes its own list only for a stack trace.
+	starts    []int32
+	sourceMap func() *sourceMap
+}
+
+func (r *Reader) script(h heap, v value) *script {
+	source := h.field(v, scriptSource)
+	length, _ := h.stringLength(source)
+	key := scriptKey{h.field(v, scriptID).small(), length, h.text(h.field(v, scriptName), maxPath)}
+	if s, ok := r.scripts.Get(key); ok {
+		return s
+	}
+	s := &script{file: filePath(key.name), firstLine: 1 + h.field(v, scriptLineOffset).small()}
+	if length == 0 || length > maxSource {
+		return s
+	}
+	var text scanner
+	if !h.characters(source, 0, length, text.scan) {
+		return s // it may be readable in the next sample
+	}
+	s.starts = slices.Concat([]int32{0}, text.starts)
+	if len(text.starts) == maxLines {
+		s.starts = nil
+	}
+	if text.mayNameMap && strings.HasPrefix(s.file, "/") {
+		s.sourceMap = r.maps.find(s.file, text.sum, r.open)
+	}
+	r.scripts.Add(key, s)
+	return s
+}
+
+// filePath turns an ES module's URL into a path.
+func filePath(name string) string {
+	if parsed, err := url.Parse(name); err == nil && parsed.Scheme == "file" {
+		return strings.ToValidUTF8(parsed.Path, "\uFFFD")
+	}
+	if strings.HasPrefix(name, "data:") {
+		return "data:" // the rest is the script itself
+	}
+	return name
+}
+
+// scanner finds a script's lines as its text passes.
+type scanner struct {
+	starts   []int32
+	offset   int32
+	previous uint16
+	// sum is a checksum, to tell whether the file on disk is still this script.
+	sum        uint64
+	matched    int
+	mayNameMap bool
+}
+
+const mapComment = "# sourceMappingURL="
+
+func (s *scanner) scan(units []uint16) {
+	for _, u := range units {
+		s.offset++
+		s.sum = checksum(s.sum, u)
+		switch {
+		case u == '\n' && s.previous == '\r' && len(s.starts) > 0:
+			s.starts[len(s.starts)-1] = s.offset
+		case (u == '\n' || u == '\r' || u == 0x2028 || u == 0x2029) && len(s.starts) < maxLines:
+			s.starts = append(s.starts, s.offset)
+		}
+		if s.previous = u; u != uint16(mapComment[s.matched]) {
+			s.matched = 0
+		} else if s.matched++; s.matched == len(mapComment) {
+			s.matched, s.mayNameMap = 0, true
+		}
+	}
+}
+
+func checksum(sum uint64, unit uint16) uint64 {
+	if unit == 0xfeff { // loaders differ on keeping a byte-order mark
+		return sum
+	}
+	return sum*31 + uint64(unit)
+}
+
+// place returns the line and column of an offset, both from zero.
+func (s *script) place(offset int) (line, column int) {
+	line, exact := slices.BinarySearch(s.starts, int32(offset))
+	if !exact {
+		line--
+	}
+	return line, offset - int(s.starts[line])
+}
+
+// locate fills in where an offset is, in a function whose parameters begin at start.
+func (s *script) locate(frame *instrument.Frame, offset, start int) {
+	frame.File = s.file
+	if offset < 0 || s.starts == nil {
+		return
+	}
+	line, column := s.place(offset)
+	frame.Line = max(line+s.firstLine, 0)
+	if s.sourceMap == nil {
+		return
+	}
+	original := s.sourceMap()
+	if file, _, originalLine, ok := original.lookup(line, column); ok {
+		frame.File, frame.Line = file, originalLine
+	}
+	// A minifier's map gives the true name at the short one, which ends where the parameters begin.
+	if start >= len(frame.Function) {
+		if name := original.nameAt(s.place(start - len(frame.Function))); name != "" {
+			frame.Function = name
+		}
+	}
+}
