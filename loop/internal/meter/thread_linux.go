@@ -1,0 +1,79 @@
+package meter
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+func threadID() int { return unix.Gettid() }
+
+// threadCPU returns the CPU time of the calling thread.
+func threadCPU() time.Duration {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &t) // every Linux has this clock
+	return time.Duration(t.Nano())
+}
+
+// scanTask parses a file about a thread of this process, and reports whether it could.
+func scanTask(tid int, name, format string, values ...any) bool {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/self/task/%d/%s", tid, name))
+	if err == nil {
+		_, err = fmt.Sscanf(string(text), format, values...)
+	}
+	return err == nil
+}
+
+func readThread(tid int) (t thread) {
+	t.known = scanTask(tid, "schedstat", "%d %d", &t.cpu, &t.delay)
+	return t
+}
+
+// waits are the blocking system calls worth naming. The first argument of those with a target
+// is a descriptor. Futexes are left out: they are how Go parks a thread for any reason.
+var waits = map[int]struct {
+	name   string
+	cause  instrument.Cause
+	target bool
+}{
+	unix.SYS_READ:            {"read", instrument.CauseIO, true},
+	unix.SYS_WRITE:           {"write", instrument.CauseIO, true},
+	unix.SYS_READV:           {"readv", instrument.CauseIO, true},
+	unix.SYS_WRITEV:          {"writev", instrument.CauseIO, true},
+	unix.SYS_PREAD64:         {"pread64", instrument.CauseIO, true},
+	unix.SYS_PWRITE64:        {"pwrite64", instrument.CauseIO, true},
+	unix.SYS_FSYNC:           {"fsync", instrument.CauseIO, true},
+	unix.SYS_FDATASYNC:       {"fdatasync", instrument.CauseIO, true},
+	unix.SYS_GETDENTS64:      {"getdents64", instrument.CauseIO, true},
+	unix.SYS_CONNECT:         {"connect", instrument.CauseIO, true},
+	unix.SYS_ACCEPT4:         {"accept4", instrument.CauseIO, true},
+	unix.SYS_RECVFROM:        {"recvfrom", instrument.CauseIO, true},
+	unix.SYS_RECVMSG:         {"recvmsg", instrument.CauseIO, true},
+	unix.SYS_SENDTO:          {"sendto", instrument.CauseIO, true},
+	unix.SYS_SENDMSG:         {"sendmsg", instrument.CauseIO, true},
+	unix.SYS_OPENAT:          {"openat", instrument.CauseIO, false},
+	unix.SYS_PPOLL:           {"ppoll", instrument.CauseIO, false},
+	unix.SYS_FLOCK:           {"flock", instrument.CauseLock, true},
+	unix.SYS_NANOSLEEP:       {"nanosleep", instrument.CauseSleep, false},
+	unix.SYS_CLOCK_NANOSLEEP: {"clock_nanosleep", instrument.CauseSleep, false},
+	unix.SYS_WAIT4:           {"wait4", instrument.CauseChild, false},
+	unix.SYS_WAITID:          {"waitid", instrument.CauseChild, false},
+}
+
+func readWait(tid int) wait {
+	var number int
+	var fd uint64
+	if !scanTask(tid, "syscall", "%d %v", &number, &fd) {
+		return wait{}
+	}
+	call := waits[number]
+	w := wait{syscall: call.name, cause: call.cause}
+	if call.target {
+		w.target, _ = os.Readlink(fmt.Sprintf("/proc/self/fd/%d", fd)) // absent if it has been closed
+	}
+	return w
+}

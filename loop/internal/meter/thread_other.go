@@ -1,0 +1,14 @@
+//go:build !linux
+
+package meter
+
+import "time"
+
+// Only Linux tells a process about its threads. Elsewhere, causes come from stacks alone.
+
+func threadID() int         { return 0 }
+func readThread(int) thread { return thread{} }
+func readWait(int) wait     { return wait{} }
+
+// threadCPU returns the elapsed time, which no thread's CPU time outruns.
+func threadCPU() time.Duration { return Now() }

@@ -1,0 +1,151 @@
+package meter
+
+import (
+	"time"
+
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/loop/record"
+)
+
+// longestTick gives the judge several readings a second, whatever the threshold.
+const longestTick = 100 * time.Millisecond
+
+// watchdog looks at a loop four times per threshold while it turns, and not at all while it sleeps.
+type watchdog struct {
+	*Monitor
+	c *record.Counters
+
+	// stall follows the stretch under way from a quarter of the threshold.
+	stall *stall
+	// settled is the start of the last stretch whose end the loop reported.
+	settled time.Duration
+	spin    *instrument.Event
+	last    instrument.Reading
+	// delay is the time that the loop's thread had waited for a CPU, when last read.
+	delay time.Duration
+}
+
+func (w *watchdog) run() {
+	defer close(w.stopped)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-timer.C:
+		case <-w.roused:
+		case <-w.stop:
+			w.finish()
+			return
+		}
+		// The loop publishes a new stretch without a fence, so it may miss a flag raised at that
+		// instant. The watchdog therefore looks once more after raising it.
+		warned := w.dozing.Load()
+		next, quiet := w.look()
+		if !quiet || !warned {
+			w.dozing.Store(quiet)
+			timer.Reset(next)
+		}
+	}
+}
+
+// look returns how soon to look again, and whether nothing is going on.
+func (w *watchdog) look() (next time.Duration, quiet bool) {
+	next = min(w.followStall(), longestTick)
+	turning := w.followSpin()
+	queued := w.set.starvation.follow(w.Monitor)
+	gauges := w.set.Pool.Gauges()
+	w.region.SetPool(gauges)
+	return max(next, time.Millisecond), !turning && !queued
+}
+
+// followStall returns how soon it needs calling again.
+func (w *watchdog) followStall() time.Duration {
+	// The loop reports an ending before it moves Open on.
+	now, start := Now(), w.c.Open
+	w.takeEndings()
+	if s := w.stall; s != nil && s.start != start {
+		if s.reported() { // its ending was lost, or it fell just short by the loop's own clock
+			w.publish(s.event(instrument.Ended, s.seen))
+		}
+		w.stall = nil
+	}
+
+	early := w.threshold / 4
+	age := max(now-start, 0)
+	if start == w.settled {
+		return early
+	} else if age < early {
+		return early - age
+	}
+	if w.stall == nil {
+		w.stall = newStall(w.Monitor, start)
+	}
+	s := w.stall
+	s.sample()
+	if instrument.Stalled(s.seen-start, w.threshold) && s.hasNews() {
+		w.publish(s.event(instrument.Ongoing, s.seen))
+	}
+	return max(w.threshold/10, age/20)
+}
+
+func (w *watchdog) takeEndings() {
+	for len(w.endings) > 0 {
+		end := <-w.endings
+		s := w.stall
+		if s != nil && s.start == end.turn.Start {
+			w.stall = nil
+		} else {
+			s = newStall(w.Monitor, end.turn.Start)
+		}
+		w.settled = s.start
+		w.publish(s.ended(end))
+	}
+}
+
+// followSpin reports whether the loop is turning, or has a spin to be ended.
+func (w *watchdog) followSpin() bool {
+	if w.c.Iterations-w.last.Iterations > 100 { // fast enough to be a spin on a crowded machine
+		delay := readThread(int(w.c.TID)).delay
+		w.mu.Lock()
+		w.offCPU += min(max(delay-w.delay, 0), time.Since(w.last.Time))
+		w.mu.Unlock()
+		w.delay = delay
+	}
+
+	w.mu.Lock()
+	reading, liveness := w.observe()
+	began := liveness == instrument.LiveSpinning && w.spin == nil
+	if began {
+		w.spin = &instrument.Event{Type: instrument.Spin, ID: instrument.NewID(), State: instrument.Ongoing}
+	}
+	if liveness == instrument.LiveSpinning {
+		w.judge.FillSpin(w.spin)
+	}
+	w.mu.Unlock()
+
+	if began {
+		w.spin.Handle = record.Kind(w.c.Kind).String()
+		w.publish(*w.spin)
+	} else if liveness != instrument.LiveSpinning {
+		w.endSpin()
+	}
+	turning := reading.Iterations != w.last.Iterations || reading.Open > 0
+	w.last = reading
+	return turning || w.spin != nil
+}
+
+func (w *watchdog) endSpin() {
+	if w.spin != nil {
+		w.spin.State = instrument.Ended
+		w.publish(*w.spin)
+		w.spin = nil
+	}
+}
+
+// finish ends the events of a loop that has closed.
+func (w *watchdog) finish() {
+	w.followStall()
+	w.endSpin()
+	w.set.starvation.leave(w.Monitor)
+	w.region.SetPool(w.set.Pool.Gauges())
+}

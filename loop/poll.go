@@ -1,0 +1,152 @@
+package loop
+
+import (
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/loop/internal/meter"
+	"github.com/loopscope/loopscope/loop/internal/poller"
+	"github.com/loopscope/loopscope/loop/record"
+)
+
+// A poll that returns within instant, and perEvent more for each event, has not slept.
+const (
+	instant  = 2 * time.Microsecond
+	perEvent = 250 * time.Nanosecond
+)
+
+// poll waits for events and runs their callbacks. A wait that a signal cuts short is resumed.
+func (l *Loop) poll(timeout time.Duration, reason record.Reason) error {
+	start := l.now
+	for left := timeout; ; {
+		before := l.meter.Now()
+		l.meter.Poll(left, reason)
+		events, blocked, err := l.wait(left)
+		woken := l.inbox.state.Load() == notified
+
+		count, outcome := len(events), meter.ByEvent
+		switch {
+		case woken:
+			count++
+		case err != nil:
+			outcome = meter.BySignal
+		case count == 0:
+			outcome = meter.ByTimeout
+		}
+		l.now = l.meter.Polled(outcome, count, blocked)
+		if err != nil && err != unix.EINTR {
+			return fmt.Errorf("poll: %w", err)
+		}
+		if count > 0 {
+			l.hot = !blocked || l.now-before < instant+perEvent*time.Duration(count)
+			l.dispatch(events, woken)
+			return nil
+		}
+		if l.hot = false; timeout >= 0 {
+			if left = roundUp(timeout - (l.now - start)); left <= 0 {
+				return nil
+			}
+		}
+	}
+}
+
+// wait polls, and reports whether it did so in a way that could block.
+func (l *Loop) wait(timeout time.Duration) (events []poller.Event, blocked bool, err error) {
+	state := &l.inbox.state
+	if timeout == 0 || l.hot || state.Load() == notified {
+		if l.io.watched > 0 {
+			events, err = l.poller.Wait(0)
+		}
+		if timeout == 0 || len(events) > 0 || err != nil {
+			return events, false, err
+		}
+	}
+	if !state.CompareAndSwap(awake, asleep) {
+		return nil, false, nil
+	}
+	events, err = l.poller.Wait(int(timeout / time.Millisecond))
+	state.CompareAndSwap(asleep, awake)
+	return events, true, err
+}
+
+func (l *Loop) dispatch(events []poller.Event, woken bool) {
+	l.meter.Begin(instrument.Poll)
+	l.io.batch++
+	for _, e := range events {
+		// A descriptor that an earlier callback closed is gone, or belongs to a newer watcher.
+		if w := l.io.watchers[e.FD]; w != nil && w.since != l.io.batch {
+			if ready := e.Events & (w.interest | poller.Failed | poller.HungUp); ready != 0 {
+				w.client.ready(ready)
+			}
+		}
+	}
+	if woken {
+		l.deliver()
+	}
+	l.meter.End()
+}
+
+// readSize is the length of the buffer that all of a loop's reads share.
+const readSize = 64 << 10
+
+// ioState is what a loop needs for its descriptors.
+type ioState struct {
+	watchers []*watcher // by descriptor
+	watched  int
+	// batch counts the polls that returned events.
+	batch  uint64
+	buffer []byte
+	spare  spare
+}
+
+func (io *ioState) readBuffer() []byte {
+	if io.buffer == nil {
+		io.buffer = make([]byte, readSize)
+	}
+	return io.buffer
+}
+
+func (io *ioState) close() error { return io.spare.close() }
+
+// watcher connects a descriptor to the handle that waits for it.
+type watcher struct {
+	client   interface{ ready(poller.Events) }
+	fd       int
+	interest poller.Events
+	// since is the batch in which watching began. That batch's events are older than the watcher.
+	since uint64
+}
+
+// watch replaces the conditions that w waits for.
+func (l *Loop) watch(w *watcher, interest poller.Events) error {
+	if interest == w.interest {
+		return nil
+	}
+	io := &l.io
+	if missing := w.fd + 1 - len(io.watchers); missing > 0 {
+		io.watchers = append(io.watchers, make([]*watcher, missing)...)
+	}
+	if other := io.watchers[w.fd]; other != nil && other != w {
+		return fmt.Errorf("descriptor %d is already watched by this loop", w.fd)
+	}
+	// A removal fails only if the descriptor is already closed, which has removed it.
+	if err := l.poller.Change(w.fd, w.interest, interest); err != nil && interest != 0 {
+		return err
+	}
+	switch {
+	case interest == 0:
+		io.watchers[w.fd] = nil
+		io.watched--
+	case w.interest == 0:
+		io.watchers[w.fd], w.since = w, io.batch
+		io.watched++
+	}
+	w.interest = interest
+	return nil
+}
+
+// unwatch stops watching, which cannot fail.
+func (l *Loop) unwatch(w *watcher) { _ = l.watch(w, 0) }

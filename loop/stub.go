@@ -1,0 +1,7 @@
+package loop
+
+type spare struct{}
+
+func (spare) close() error { return nil }
+
+type drain struct{}
