@@ -1,0 +1,97 @@
+package explain
+
+import (
+	"math"
+	"regexp"
+	"slices"
+
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/probes/stack"
+	"github.com/loopscope/loopscope/probes/syscalls"
+)
+
+// reason is why a sample's thread was not in its poller.
+type reason struct {
+	// seen is what the scheduler takes the moment for, and meant what the stack shows it to be.
+	seen, meant     instrument.Cause
+	syscall, target string
+}
+
+var (
+	childFunctions = []string{
+		"uv_spawn", "system", "do_system", "popen", "pclose", "fork", "__libc_fork", "_Fork", "vfork", "posix_spawn", "posix_spawnp",
+	}
+	childModules = regexp.MustCompile(`/python3\.\d+/(subprocess|multiprocessing/(popen_\w+|process))\.py$`)
+)
+
+func classify(s stack.Sample) (r reason) {
+	switch {
+	case !s.Blocked:
+		r.seen = instrument.CauseCPU
+	case s.Syscall == nil: // stopped or paging, which only the scheduler can tell
+		return reason{seen: instrument.CauseUnknown, meant: instrument.CauseUnknown}
+	default:
+		r.syscall = syscalls.Name(s.Syscall.Number)
+		r.seen = syscalls.Cause(r.syscall)
+	}
+
+	switch r.meant = r.seen; {
+	case s.Collecting && (s.Runtime == stack.Node || r.seen == instrument.CauseCPU || r.seen == instrument.CauseLock):
+		r.meant = instrument.CauseGC
+	case handlesChild(s):
+		r.meant = instrument.CauseChild
+	case waitsForNothing(r.syscall, s.Syscall):
+		r.meant = instrument.CauseSleep
+	}
+	return r
+}
+
+// handlesChild looks inside the innermost of the user's frames only: a forked server runs
+// all its life under the call that started it.
+func handlesChild(s stack.Sample) bool {
+	for _, f := range s.Frames {
+		if f.Module != "" && (slices.Contains(childFunctions, f.Function) || contains(f.Function, spawnSync)) ||
+			childModules.MatchString(f.File) {
+			return true
+		}
+		if f.User || runsAsyncio(f) || f.Module == "" && stack.Origin(f) == stack.Dependency {
+			break
+		}
+		if runsLoop(f) && s.Runtime != stack.Node {
+			break
+		}
+	}
+	return false
+}
+
+// waitsForNothing knows the old way to sleep: to poll no descriptors.
+func waitsForNothing(name string, call *stack.Syscall) bool {
+	switch name {
+	case "select", "pselect6":
+		return uint32(call.Args[0]) == 0
+	case "poll", "ppoll":
+		return uint32(call.Args[1]) == 0
+	}
+	return false
+}
+
+// refine divides the time that the scheduler measured for each cause as its samples are divided.
+func refine(breakdown map[instrument.Cause]float64, shares map[instrument.Cause]map[instrument.Cause]float64) map[instrument.Cause]float64 {
+	refined := map[instrument.Cause]float64{}
+	for seen, ms := range breakdown {
+		var whole float64
+		for _, weight := range shares[seen] {
+			whole += weight
+		}
+		if whole == 0 {
+			refined[seen] += ms
+		}
+		for meant, weight := range shares[seen] {
+			refined[meant] += ms * weight / whole
+		}
+	}
+	for cause, ms := range refined {
+		refined[cause] = math.Round(ms*1e3) / 1e3
+	}
+	return refined
+}
