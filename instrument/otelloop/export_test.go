@@ -1,0 +1,150 @@
+package otelloop
+
+import (
+	"context"
+	"encoding/pem"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/instrument/otelloop/otlptest"
+)
+
+var signals = []string{"traces", "metrics", "logs"}
+
+func TestWithoutVariablesTheSourceIsLeftAlone(t *testing.T) {
+	source := new(source)
+	exporter, err := Export(t.Context(), source)
+	must(t, err)
+	if exporter.spans != nil || exporter.logs != nil || exporter.metrics != nil {
+		t.Fatal("an exporter was made")
+	}
+	must(t, exporter.Shutdown(t.Context()))
+	equal(t, "calls", source.calls.Load(), 0)
+}
+
+func TestChoiceOfSignals(t *testing.T) {
+	for _, c := range []struct{ name, value, want string }{
+		{"OTEL_SDK_DISABLED", "false", "traces metrics logs"},
+		{"OTEL_SDK_DISABLED", " TRUE", ""},
+		{"OTEL_LOGS_EXPORTER", "none", "traces metrics"},
+		{"OTEL_METRICS_EXPORTER", "prometheus", "traces logs"},
+		{"OTEL_TRACES_EXPORTER", "console, OTLP", "traces metrics logs"},
+		{"OTEL_EXPORTER_OTLP_PROTOCOL", "http/json", "traces metrics logs"},
+	} {
+		t.Run(c.name+"="+c.value, func(t *testing.T) {
+			receiver, source := otlptest.Start(t), new(source)
+			_, stop := exportTo(t, receiver, source, c.name, c.value)
+			source.Publish(stall(1, instrument.Ended, 200))
+			stop()
+			var got []string
+			for _, signal := range signals {
+				if len(receiver.Requests(signal)) > 0 {
+					got = append(got, signal)
+				}
+			}
+			equal(t, "signals", strings.Join(got, " "), c.want)
+		})
+	}
+}
+
+func TestOneSignalsEndpointTurnsOnThatSignalOnly(t *testing.T) {
+	receiver := otlptest.Start(t)
+	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", receiver.URL+"/v1/traces")
+	exporter, err := Export(t.Context(), new(source))
+	must(t, err)
+	if exporter.spans == nil || exporter.logs != nil || exporter.metrics != nil {
+		t.Fatalf("got %+v", exporter)
+	}
+	must(t, exporter.Shutdown(t.Context()))
+}
+
+func TestBadVariablesAreNamed(t *testing.T) {
+	for name, value := range map[string]string{
+		"OTEL_EXPORTER_OTLP_ENDPOINT":           "127.0.0.1:1",
+		"OTEL_EXPORTER_OTLP_LOGS_ENDPOINT":      "http://user:secret@[",
+		"OTEL_EXPORTER_OTLP_PROTOCOL":           "gprc",
+		"OTEL_EXPORTER_OTLP_CERTIFICATE":        os.DevNull,
+		"OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE": "missing.pem",
+		"OTEL_EXPORTER_OTLP_TIMEOUT":            "5s",
+		"OTEL_METRIC_EXPORT_INTERVAL":           "0",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", otlptest.Start(t).URL)
+			t.Setenv(name, value)
+			_, err := Export(t.Context(), new(source))
+			if err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "secret") {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
+func TestTLSHeadersAndCompression(t *testing.T) {
+	receiver, source := otlptest.New(t), new(source).set(snapshot(1))
+	receiver.StartTLS()
+	certificate := filepath.Join(t.TempDir(), "ca.pem")
+	must(t, os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: receiver.Certificate().Raw}), 0o600))
+	_, stop := exportTo(t, receiver, source, "OTEL_EXPORTER_OTLP_CERTIFICATE", certificate,
+		"OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20abc", "OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+	source.Publish(stall(1, instrument.Ended, 200))
+	stop()
+	for _, signal := range signals {
+		header := only(t, receiver.Requests(signal))
+		equal(t, signal, header.Get("Authorization")+" "+header.Get("Content-Encoding"), "Bearer abc gzip")
+	}
+	only(t, receiver.Points("eventloop.lag"))
+}
+
+// While the receiver hangs, notices are still read, the queues stay bounded, and every span
+// either arrives later or is counted.
+func TestHungReceiver(t *testing.T) {
+	const stalls, queue = 300, 16
+	receiver, source, release := otlptest.Start(t), new(source), make(chan struct{})
+	receiver.Intercept(func(w http.ResponseWriter, r *http.Request) { <-release; refuse(w, r) })
+	exporter, stop := exportTo(t, receiver, source,
+		"OTEL_BSP_MAX_QUEUE_SIZE", "16", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "4", "OTEL_METRIC_EXPORT_INTERVAL", "20")
+	for pid := range stalls {
+		source.Publish(stall(pid+1, instrument.Ended, 200))
+	}
+	health := exporter.telemetry.health
+	dropped := func() int {
+		health.mu.Lock()
+		defer health.mu.Unlock()
+		return int(health.dropped[droppedSpans])
+	}
+	await(t, "the overflow", func() bool { return dropped() == stalls-queue })
+	receiver.Intercept(nil)
+	close(release)
+	must(t, exporter.Flush(t.Context()))
+
+	source.Publish(stall(9999, instrument.Ended, 200))
+	stop()
+	spans := receiver.Spans("eventloop.stall")
+	equal(t, "arrived or counted", len(spans)+dropped(), stalls+1)
+	equal(t, "after the outage", spans[len(spans)-1].Resource["service.name"], any("api9999"))
+	reported := receiver.Points("loopscope.dropped", "loopscope.dropped.kind", droppedSpans)
+	equal(t, "reported", reported[len(reported)-1].Value, float64(dropped()))
+}
+
+func TestShutdownKeepsItsDeadline(t *testing.T) {
+	receiver, source := otlptest.Start(t), new(source)
+	hung := t.Context()
+	receiver.Intercept(func(http.ResponseWriter, *http.Request) { <-hung.Done() })
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.URL)
+	t.Setenv("OTEL_METRIC_EXPORT_INTERVAL", "1")
+	exporter, err := Export(t.Context(), source)
+	must(t, err)
+	source.Publish(stall(1, instrument.Ended, 200))
+
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	start := time.Now()
+	if err := exporter.Shutdown(ctx); err == nil || time.Since(start) > 5*time.Second {
+		t.Errorf("got %v after %v", err, time.Since(start))
+	}
+}

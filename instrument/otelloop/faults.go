@@ -1,0 +1,141 @@
+package otelloop
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/log"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+// providers gives the tracer and the logger that speak for a loop's process.
+type providers interface {
+	tracer(*instrument.Identity) trace.Tracer
+	logger(*instrument.Identity) log.Logger
+}
+
+// faults turns events into spans and log events. It is not safe for concurrent use.
+type faults struct {
+	providers providers
+	exemplars *exemplars
+	// open holds the faults under way. A loop has at most one of each type.
+	open map[faultKey]*fault
+}
+
+type faultKey struct {
+	loop string
+	kind instrument.EventType
+}
+
+// fault has its span from the first report on, so that the log events can point at it.
+type fault struct {
+	span   trace.Span
+	logger log.Logger
+	latest *instrument.Event
+}
+
+// maxOpen bounds the faults under way, should the notices of their ends be dropped.
+const maxOpen = 4 * maxLoops
+
+func (f *faults) report(e *instrument.Event) {
+	key := faultKey{e.Loop, e.Type}
+	current := f.open[key]
+	if current == nil || current.latest.ID != e.ID {
+		if current != nil && e.State == instrument.Ongoing {
+			f.end(current) // its last report was dropped
+		}
+		current = &fault{span: f.start(e), logger: f.providers.logger(&e.Identity)}
+	} else {
+		delete(f.open, key)
+		if current.latest.Start.Sub(e.Start).Abs() > time.Millisecond || !parentOf(current.latest.Context).IsValid() && parentOf(e.Context).IsValid() {
+			// A span can be given neither another start nor a parent. One that never ends is never sent.
+			current.span = f.start(e)
+		}
+	}
+	current.latest = e
+	current.log()
+	if e.State == instrument.Ongoing && len(f.open) < maxOpen {
+		f.open[key] = current
+		return
+	}
+	f.end(current)
+}
+
+// start begins a fault's span, in the trace of the request that caused it if that trace is kept.
+func (f *faults) start(e *instrument.Event) trace.Span {
+	ctx, options := context.Background(), []trace.SpanStartOption{trace.WithTimestamp(e.Start)}
+	if parent := parentOf(e.Context); parent.IsSampled() {
+		ctx = trace.ContextWithSpanContext(ctx, parent)
+	} else if parent.IsValid() {
+		options = append(options, trace.WithLinks(trace.Link{SpanContext: parent}))
+	}
+	_, span := f.providers.tracer(&e.Identity).Start(ctx, eventName(e), options...)
+	return span
+}
+
+func (f *faults) end(fault *fault) {
+	e := fault.latest
+	end := e.Start.Add(e.Duration())
+	fault.span.SetAttributes(eventAttributes(e)...)
+	fault.span.End(trace.WithTimestamp(end))
+	if span := fault.span.SpanContext(); e.Type == instrument.Stall && span.IsSampled() {
+		f.exemplars.add(exemplar{loop: e.Loop, time: end, seconds: e.Duration().Seconds(), span: span})
+	}
+}
+
+// abandon sends the spans of a loop's faults that were still under way when it was last seen.
+func (f *faults) abandon(last *instrument.Snapshot) {
+	for _, kind := range []instrument.EventType{instrument.Stall, instrument.Spin, instrument.PoolStarved} {
+		key := faultKey{last.Loop, kind}
+		fault := f.open[key]
+		if fault == nil {
+			continue
+		}
+		delete(f.open, key)
+		if e := *fault.latest; kind == instrument.Stall && last.Open > e.Duration() {
+			e.DurationMS = instrument.Ms(last.Open)
+			e.Seal(last.Time)
+			fault.latest = &e
+		}
+		f.end(fault)
+	}
+}
+
+// close sends the spans of all faults under way.
+func (f *faults) close(source instrument.Source) {
+	if len(f.open) == 0 {
+		return
+	}
+	for _, s := range source.Loops() {
+		f.abandon(s)
+	}
+	for _, fault := range f.open {
+		f.end(fault)
+	}
+	clear(f.open)
+}
+
+func (f *fault) log() {
+	var record log.Record
+	record.SetEventName(eventName(f.latest))
+	record.SetTimestamp(f.latest.Time)
+	record.SetSeverity(log.SeverityWarn)
+	record.SetSeverityText("WARN")
+	record.SetBody(attribute.StringValue(f.latest.Summary))
+	record.AddAttributes(eventAttributes(f.latest)...)
+	f.logger.Emit(trace.ContextWithSpan(context.Background(), f.span), record)
+}
+
+func eventName(e *instrument.Event) string { return "eventloop." + string(e.Type) }
+
+// parentOf returns the span in a context that may be nil. Nothing else of the context is used,
+// since the request that it belongs to may be long over.
+func parentOf(ctx context.Context) trace.SpanContext {
+	if ctx == nil {
+		return trace.SpanContext{}
+	}
+	return trace.SpanContextFromContext(ctx)
+}

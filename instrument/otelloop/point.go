@@ -1,0 +1,102 @@
+package otelloop
+
+import (
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+// point is one value of one series, in a form that each output translates.
+type point struct {
+	metric *metric
+	// label is the value of the metric's by attribute.
+	label string
+	// value is a number, or a histogram's sum.
+	value float64
+	start time.Time
+	// The rest is an exponential histogram at instrument.Scale.
+	count, zeros uint64
+	offset       int32
+	counts       []uint64
+}
+
+// points gathers what the metrics read of one subject.
+type points struct {
+	list []point
+	// metric is being read, and its totals add up from start.
+	metric *metric
+	start  time.Time
+}
+
+func (p *points) number(label string, value float64) {
+	p.list = append(p.list, point{metric: p.metric, label: label, value: value, start: p.start})
+}
+
+// histogram adds h, unless it is nil.
+func (p *points) histogram(label string, h *instrument.Histogram) {
+	if h != nil {
+		p.buckets(label, h, h.Sum.Seconds())
+	}
+}
+
+func (p *points) buckets(label string, h *instrument.Histogram, sum float64) {
+	p.number(label, sum)
+	last := &p.list[len(p.list)-1]
+	last.zeros, last.offset, last.counts = h.Exponential()
+	last.count = last.zeros
+	for _, n := range last.counts {
+		last.count += n
+	}
+}
+
+// since returns what was added to p after an earlier point of its series. No part is negative.
+func (p point) since(earlier *point) point {
+	p.value = max(p.value-earlier.value, 0)
+	p.zeros -= min(p.zeros, earlier.zeros)
+	p.count, p.counts = p.zeros, slices.Clone(p.counts)
+	for i := range p.counts {
+		if j := i + int(p.offset-earlier.offset); j >= 0 && j < len(earlier.counts) {
+			p.counts[i] -= min(p.counts[i], earlier.counts[j])
+		}
+		p.count += p.counts[i]
+	}
+	return p
+}
+
+// reading is the points of one subject at one moment.
+type reading struct {
+	time time.Time
+	// attributes tell a loop from the others of its process.
+	attributes []attribute.KeyValue
+	points     []point
+	// exemplars belong to the metrics in which stalls show.
+	exemplars []exemplar
+}
+
+// attributesOf returns all of a point's attributes, in buffer.
+func (r *reading) attributesOf(p *point, buffer []attribute.KeyValue) []attribute.KeyValue {
+	buffer = append(buffer[:0], r.attributes...)
+	if p.metric.by != "" {
+		buffer = append(buffer, text(p.metric.by, p.label))
+	}
+	return buffer
+}
+
+func (r *reading) exemplarsOf(p *point) []exemplar {
+	if !p.metric.stalls {
+		return nil
+	}
+	return r.exemplars
+}
+
+// exemplar points at the span of a stall.
+type exemplar struct {
+	loop    string
+	time    time.Time
+	seconds float64
+	span    trace.SpanContext
+}

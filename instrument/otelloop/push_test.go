@@ -1,0 +1,149 @@
+package otelloop
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/instrument/otelloop/otlptest"
+)
+
+func refuse(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }
+
+func TestValues(t *testing.T) {
+	main, worker, shared, quiet := snapshot(1, time.Second), snapshot(1), snapshot(2), snapshot(3)
+	worker.Loop, worker.Thread = "worker", "worker 1"
+	shared.SharedPoller, shared.Pool, quiet.Quiet = true, nil, true
+	receiver := otlptest.Start(t)
+	_, stop := exportTo(t, receiver, new(source).set(main, shared, quiet, worker))
+	stop()
+
+	for _, c := range []struct {
+		name, key, label string
+		want             float64
+	}{
+		{"eventloop.liveness", "eventloop.liveness.state", "running", 1},
+		{"eventloop.liveness", "eventloop.liveness.state", "stalled", 0},
+		{"eventloop.time", "eventloop.state", "wait", 3},
+		{"nodejs.eventloop.time", "nodejs.eventloop.state", "active", 1},
+		{"eventloop.blocked.time", "eventloop.syscall", "read", 1},
+		{"eventloop.stalls", "eventloop.cause", "io", 1},
+		{"eventloop.stalls", "eventloop.cause", "gc", 0},
+		{"eventloop.phase.duration", "eventloop.phase", "timers", 1},
+		{"eventloop.utilization", "service.name", "api1", 0.25},
+	} {
+		equal(t, c.name+" "+c.label, only(t, receiver.Points(c.name, "eventloop.id", "loop1", c.key, c.label)).Value, c.want)
+	}
+	// One second of stall in four: the lag is 0.5 s on average during it, so 0.125 s in all.
+	lag := only(t, receiver.Points("eventloop.lag", "eventloop.id", "loop1")).Histogram
+	if mean := lag.Sum() / float64(lag.Count()); mean < 0.11 || mean > 0.14 {
+		t.Errorf("mean lag is %v s", mean)
+	}
+	equal(t, "pool, once for two loops", only(t, receiver.Points("eventloop.pool.size")).Value, 4)
+	equal(t, "worker", only(t, receiver.Points("eventloop.iterations", "thread.name", "worker 1")).Value, 0)
+	equal(t, "shared poller's iterations", len(receiver.Points("eventloop.iterations", "service.name", "api2")), 1)
+	equal(t, "shared poller's time", len(receiver.Points("eventloop.time", "service.name", "api2")), 0)
+	equal(t, "quiet loop", len(receiver.Points("eventloop.iterations", "service.name", "api3")), 0)
+}
+
+func TestEndedLoopIsExportedOnce(t *testing.T) {
+	receiver, source := otlptest.Start(t), new(source)
+	exporter, stop := exportTo(t, receiver, source)
+	last := exited(snapshot(1, time.Millisecond))
+	source.set(last).End(last)
+	awaitEnded(t, exporter.telemetry.stream, 1)
+
+	receiver.Intercept(refuse)
+	if exporter.Flush(t.Context()) == nil {
+		t.Error("a refused export reports no error")
+	}
+	receiver.Intercept(nil)
+	must(t, exporter.Flush(t.Context()))
+	stop()
+
+	equal(t, "iterations", only(t, receiver.Points("eventloop.iterations")).Value, 1)
+	equal(t, "exited", only(t, receiver.Points("eventloop.liveness", "eventloop.liveness.state", "exited")).Value, 1)
+	equal(t, "utilization after the exit", len(receiver.Points("eventloop.utilization")), 0)
+	equal(t, "failures", receiver.Points("loopscope.export.failures", "loopscope.export.signal", "metrics")[0].Value, 1)
+}
+
+func TestManyEndedLoopsDoNotWaitForTheInterval(t *testing.T) {
+	receiver, source := otlptest.Start(t), new(source)
+	exportTo(t, receiver, source, "OTEL_METRIC_EXPORT_INTERVAL", "3600000")
+	for pid := range maxEnded / 4 {
+		source.End(exited(snapshot(pid + 1)))
+	}
+	await(t, "their metrics", func() bool { return len(receiver.Points("eventloop.iterations")) == maxEnded/4 })
+}
+
+func TestLoopsAreBounded(t *testing.T) {
+	var loops []*instrument.Snapshot
+	for pid := range maxLoops + 5 {
+		s := &instrument.Snapshot{Identity: identity(pid + 1), SharedPoller: true, Since: epoch.Add(time.Duration(-pid))}
+		loops = append(loops, s)
+	}
+	receiver := otlptest.Start(t)
+	exporter, stop := exportTo(t, receiver, new(source).set(loops...))
+	stop()
+	equal(t, "loops", len(receiver.Points("eventloop.iterations")), maxLoops)
+	equal(t, "the newest", len(receiver.Points("eventloop.iterations", "service.name", "api5")), 0)
+	equal(t, "omitted", only(t, receiver.Points("loopscope.loops.omitted")).Value, 5)
+	equal(t, "requests", len(receiver.Requests("metrics")), maxLoops/subjectsPerRequest+1)
+
+	stream := exporter.telemetry.stream
+	for _, s := range loops {
+		stream.end(s)
+	}
+	equal(t, "ended loops kept", len(stream.ended), maxEnded)
+	equal(t, "ended loops dropped", stream.health.dropped[droppedEnded], uint64(len(loops)-maxEnded))
+}
+
+// Whichever exports fail, the deltas that arrive add up to the totals and their intervals meet.
+func TestDeltasAddUp(t *testing.T) {
+	random := rand.New(rand.NewPCG(6, 1))
+	receiver, source := otlptest.Start(t), new(source)
+	exporter, stop := exportTo(t, receiver, source, "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "delta")
+	var stretches []time.Duration
+	for range 40 {
+		for range random.IntN(5) {
+			stretches = append(stretches, time.Duration(random.Int64N(1<<random.IntN(36))))
+		}
+		source.set(snapshot(1, stretches...))
+		if random.IntN(2) == 0 {
+			receiver.Intercept(refuse)
+		}
+		_ = exporter.Flush(t.Context())
+		receiver.Intercept(nil)
+	}
+	last := exited(snapshot(1, append(stretches, time.Second)...))
+	source.set(last)
+	must(t, exporter.Flush(t.Context())) // between the exit and its notice
+	source.End(last)
+	stop()
+
+	var iterations float64
+	for _, p := range receiver.Points("eventloop.iterations") {
+		iterations += p.Value
+		equal(t, "temporality", p.Metric.Sum().AggregationTemporality(), pmetric.AggregationTemporalityDelta)
+	}
+	equal(t, "iterations", iterations, float64(last.Iterations))
+	for name, want := range map[string]instrument.Histogram{
+		"eventloop.busy.duration": last.Stretches, "eventloop.pool.run.duration": last.Stretches, "eventloop.lag": last.Lag(),
+	} {
+		var got instrument.Histogram
+		from := epoch
+		for _, p := range receiver.Points(name) {
+			equal(t, "start", p.Start, from)
+			from = p.Time
+			got.Counts[0] += p.Histogram.ZeroCount()
+			for i, n := range p.Histogram.Positive().BucketCounts().All() {
+				got.Counts[int(p.Histogram.Positive().Offset())+i+20<<instrument.Scale+1] += n
+			}
+		}
+		equal(t, name, got.Counts, want.Counts)
+	}
+}

@@ -1,0 +1,102 @@
+package otelloop
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+// maxLoops bounds the running loops in one export or scrape, and maxEnded those that have ended.
+const (
+	maxLoops = 2000
+	maxEnded = 1000
+)
+
+// subject is something that has metrics: a loop, a process's pool, or loopscope itself.
+type subject struct {
+	// key is the same from one export to the next.
+	key string
+	// snapshot is nil for loopscope itself.
+	snapshot *instrument.Snapshot
+	pool     bool
+}
+
+// subjects lists the loops and pools to report, those of a process together, and then loopscope itself.
+// A loop in both lists counts as ended. Of too many running loops the oldest stay, so that series
+// do not come and go.
+func (t *Telemetry) subjects(running, ended []*instrument.Snapshot) []subject {
+	over := make(map[string]bool, len(ended))
+	for _, s := range ended {
+		over[s.Loop] = true
+	}
+	loops := slices.DeleteFunc(slices.Clone(running), func(s *instrument.Snapshot) bool {
+		return s.Quiet || s.Liveness == instrument.LiveExited || over[s.Loop]
+	})
+	t.health.omitted.Store(int64(max(len(loops)-maxLoops, 0)))
+	if len(loops) > maxLoops {
+		slices.SortFunc(loops, func(a, b *instrument.Snapshot) int {
+			return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Loop, b.Loop))
+		})
+		loops = loops[:maxLoops]
+	}
+	loops = append(loops, ended...)
+	slices.SortFunc(loops, func(a, b *instrument.Snapshot) int {
+		return cmp.Or(compareProcesses(a, b), a.Time.Compare(b.Time))
+	})
+
+	list := make([]subject, 0, 2*len(loops)+1)
+	var withPool *instrument.Snapshot // the latest of its process, a running loop's if there is one
+	for i, s := range loops {
+		list = append(list, subject{key: s.Loop, snapshot: s})
+		if s.Pool != nil && (withPool == nil || withPool.Liveness == instrument.LiveExited || s.Liveness != instrument.LiveExited) {
+			withPool = s
+		}
+		if withPool != nil && (i+1 == len(loops) || compareProcesses(s, loops[i+1]) != 0) {
+			list = append(list, subject{key: processKey(&s.Identity), snapshot: withPool, pool: true})
+			withPool = nil
+		}
+	}
+	return append(list, subject{})
+}
+
+// compareProcesses orders loops by process, and processes that had one pid by age.
+func compareProcesses(a, b *instrument.Snapshot) int {
+	if a.PID != b.PID {
+		return cmp.Compare(a.PID, b.PID)
+	}
+	return cmp.Or(cmp.Compare(a.Service, b.Service), a.ProcessStart.Compare(b.ProcessStart))
+}
+
+func processKey(id *instrument.Identity) string {
+	return fmt.Sprint(id.PID, " ", id.ProcessStart.UnixNano(), " ", id.Service)
+}
+
+// read returns a subject's cumulative points, in buffer.
+func (t *Telemetry) read(subject subject, buffer []point) reading {
+	s, out := subject.snapshot, points{list: buffer[:0]}
+	if s == nil {
+		t.health.read(t.source, &out)
+		return reading{time: time.Now(), points: out.list}
+	}
+
+	r, metrics := reading{time: s.Time}, loopMetrics
+	out.start = s.Since
+	if subject.pool {
+		// A pool outlives any one loop.
+		metrics, out.start = poolMetrics, cmp.Or(s.ProcessStart, t.health.start)
+	} else {
+		r.attributes, r.exemplars = loopAttributes(&s.Identity), t.exemplars.of(s.Loop)
+	}
+	for _, out.metric = range metrics {
+		unknown := s.SharedPoller && !subject.pool && !out.metric.shared
+		over := s.Liveness == instrument.LiveExited && out.metric.live
+		if !unknown && !over {
+			out.metric.read(s, &out)
+		}
+	}
+	r.points = out.list
+	return r
+}
