@@ -1,0 +1,186 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+const (
+	// savePatience is how long an event is held back for the history to store it.
+	savePatience = time.Second
+	// seriesQueue is how many flushes of series may wait for a slow history.
+	seriesQueue = 32
+)
+
+// archive stands between the monitor and a History, so that a history that is slow, full or
+// damaged holds up nothing live. Events that it refuses wait in memory, are served from there,
+// and are offered again.
+type archive struct {
+	history History
+	backlog Memory
+	notify  func(error)
+
+	// saving holds a token while events are being saved.
+	saving chan struct{}
+	series chan func() error
+	done   chan struct{}
+	once   sync.Once
+
+	lostEvents, lostFlushes atomic.Uint64
+
+	mu sync.Mutex
+	// failures holds the last result of each kind of call, if it was an error.
+	failures [callKinds]error
+}
+
+const (
+	savingEvents = iota
+	savingSeries
+	reading
+	callKinds
+)
+
+func newArchive(history History, notify func(error)) *archive {
+	a := &archive{
+		history: history, notify: notify,
+		saving: make(chan struct{}, 1), series: make(chan func() error, seriesQueue), done: make(chan struct{}),
+	}
+	go func() {
+		defer close(a.done)
+		for save := range a.series {
+			if a.note(savingSeries, save()) != nil {
+				a.lostFlushes.Add(1)
+			}
+		}
+	}()
+	return a
+}
+
+// saveEvents returns once the events are stored, or the history has failed or tried its
+// patience. It also offers the backlog again.
+func (a *archive) saveEvents(events []*instrument.Event) {
+	select {
+	case a.saving <- struct{}{}:
+	default: // an earlier call still hangs
+		a.lostEvents.Add(a.backlog.keep(events))
+		return
+	}
+	batch := append(a.backlog.allEvents(), events...)
+	if len(batch) == 0 {
+		<-a.saving
+		return
+	}
+	saved := make(chan error, 1)
+	go func() {
+		err := a.note(savingEvents, a.history.SaveEvents(batch))
+		if err == nil {
+			a.backlog.forget(batch)
+		}
+		<-a.saving
+		saved <- err
+	}()
+	select {
+	case err := <-saved:
+		if err == nil {
+			return
+		}
+	case <-time.After(savePatience):
+	}
+	a.lostEvents.Add(a.backlog.keep(events))
+}
+
+// saveSeries stores loops and bins in the background.
+func (a *archive) saveSeries(loops []instrument.Summary, bins []Bin) {
+	if len(loops)+len(bins) == 0 {
+		return
+	}
+	select {
+	case a.series <- func() error {
+		if err := a.history.SaveLoops(loops); err != nil {
+			return err
+		}
+		return a.history.SaveBins(bins)
+	}:
+	default:
+		a.lostFlushes.Add(1)
+	}
+}
+
+// note records the result of a call to the history, and returns it.
+func (a *archive) note(kind int, err error) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	before := a.firstFailure()
+	a.failures[kind] = err
+	if after := a.firstFailure(); a.notify != nil && (before == nil) != (after == nil) {
+		a.notify(after)
+	}
+	return err
+}
+
+func (a *archive) firstFailure() error {
+	for _, err := range a.failures {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// problem returns what is wrong with the history, if anything.
+func (a *archive) problem() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.firstFailure()
+}
+
+// read notes the result of a read, unless its caller gave up.
+func (a *archive) read(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return err
+	}
+	return a.note(reading, err)
+}
+
+func (a *archive) event(ctx context.Context, id string) (*instrument.Event, error) {
+	if e, _ := a.backlog.Event(ctx, id); e != nil {
+		return e, nil
+	}
+	e, err := a.history.Event(ctx, id)
+	return e, a.read(ctx, err)
+}
+
+// events returns what the backlog has even if the history fails.
+func (a *archive) events(ctx context.Context, filter Filter, after Cursor, limit int) ([]*instrument.Event, error) {
+	events, _ := a.backlog.Events(ctx, filter, after, limit)
+	stored, err := a.history.Events(ctx, filter, after, limit)
+	waiting := events
+	for _, e := range stored {
+		if !slices.ContainsFunc(waiting, func(newer *instrument.Event) bool { return newer.ID == e.ID }) {
+			events = append(events, e)
+		}
+	}
+	return first(events, NewestFirst, limit), a.read(ctx, err)
+}
+
+// problems returns what the backlog has even if the history fails.
+func (a *archive) problems(ctx context.Context, filter Filter, limit int) ([]*Problem, error) {
+	waiting, _ := a.backlog.Problems(ctx, filter, limit)
+	stored, err := a.history.Problems(ctx, filter, limit)
+	return rank(append(stored, waiting...), limit), a.read(ctx, err)
+}
+
+func (a *archive) close() {
+	a.once.Do(func() {
+		close(a.series)
+		<-a.done
+		a.saving <- struct{}{} // waits for a call under way
+		<-a.saving
+		a.saveEvents(nil)
+	})
+}

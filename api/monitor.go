@@ -1,0 +1,260 @@
+package api
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+const (
+	// tick is how often the source is read.
+	tick = time.Second
+	// noticeBuffer is how many notices may wait for the monitor.
+	noticeBuffer = 8192
+	// noticeBatch is the most notices that are saved in one go.
+	noticeBatch = 256
+)
+
+// monitor is the one reader of a source. Only its own goroutine changes its tracks.
+type monitor struct {
+	source  instrument.Source
+	archive *archive
+	scratch point
+
+	stop, done chan struct{}
+	once       sync.Once
+
+	mu     sync.Mutex
+	tracks map[string]*track
+	// booked is the time at which the last reading was booked.
+	booked time.Time
+	hub    hub
+}
+
+func startMonitor(source instrument.Source, archive *archive) *monitor {
+	m := &monitor{
+		source: source, archive: archive, scratch: point{}, tracks: map[string]*track{},
+		stop: make(chan struct{}), done: make(chan struct{}), booked: time.Now(),
+	}
+	notices := source.Subscribe(noticeBuffer)
+	m.read(time.Now())
+	go m.run(notices)
+	return m
+}
+
+func (m *monitor) run(notices *instrument.Subscription) {
+	defer close(m.done)
+	// Readings are taken in mid-second, so that jitter never puts two in one bin.
+	untilNext := func() time.Duration { return time.Until(time.Now().Add(tick / 2).Truncate(tick).Add(tick / 2)) }
+	timer := time.NewTimer(untilNext())
+	defer timer.Stop()
+	for incoming := notices.C; ; {
+		select {
+		case notice, open := <-incoming:
+			if open {
+				m.take(notice, incoming)
+			} else {
+				incoming = nil
+			}
+		case <-timer.C:
+			m.read(time.Now())
+			timer.Reset(untilNext())
+		case <-m.stop:
+			notices.Close()
+			for notice := range notices.C {
+				m.take(notice, notices.C)
+			}
+			m.finish()
+			return
+		}
+	}
+}
+
+// take handles a notice and those waiting behind it. Events are saved before anyone sees them.
+func (m *monitor) take(notice instrument.Notice, waiting <-chan instrument.Notice) {
+	batch := []instrument.Notice{notice}
+	for len(waiting) > 0 && len(batch) < noticeBatch {
+		batch = append(batch, <-waiting)
+	}
+	var events []*instrument.Event
+	var ended []*instrument.Snapshot
+	for _, n := range batch {
+		if n.Event != nil {
+			events = append(events, n.Event)
+		} else {
+			ended = append(ended, n.Ended)
+		}
+	}
+	m.archive.saveEvents(events)
+
+	var snapshots []*instrument.Snapshot
+	if slices.ContainsFunc(events, func(e *instrument.Event) bool { return m.tracks[e.Loop] == nil }) {
+		snapshots = m.source.Loops() // a loop may stall in its first second
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var change saving
+	if added := m.adopt(append(snapshots, ended...), &change); len(added) > 0 {
+		m.hub.send("tick", func() any { return Tick{Time: time.Now(), Added: rows(added)} })
+	}
+	for _, e := range events {
+		news := News{Time: time.Now(), Event: Brief(e)}
+		if t := m.tracks[e.Loop]; t != nil {
+			t.report(e)
+			news.Loop = new(t.pulse())
+		}
+		m.hub.send("event", func() any { return news })
+	}
+	for _, last := range ended {
+		t := m.tracks[last.Loop]
+		if last.Time.After(t.last.Time) {
+			t.advance(last, m.booked, m.scratch)
+		}
+		change.add(t, m.booked, true, true)
+	}
+	m.archive.saveSeries(change.loops, change.bins)
+}
+
+// saving collects what is to be handed to the history.
+type saving struct {
+	loops []instrument.Summary
+	bins  []Bin
+}
+
+func (s *saving) add(t *track, at time.Time, allTiers, summary bool) {
+	s.bins = append(s.bins, t.flush(at, allTiers)...)
+	if summary {
+		s.loops = append(s.loops, t.last.Summary())
+	}
+}
+
+// adopt starts tracking the loops that are new, and returns them.
+func (m *monitor) adopt(snapshots []*instrument.Snapshot, change *saving) (added []*track) {
+	for _, s := range snapshots {
+		if m.tracks[s.Loop] == nil {
+			t := newTrack(s)
+			m.tracks[s.Loop], added = t, append(added, t)
+			change.loops = append(change.loops, s.Summary())
+		}
+	}
+	return added
+}
+
+// read takes one reading of every loop.
+func (m *monitor) read(now time.Time) {
+	snapshots := m.source.Loops()
+	crossed := func(tier int) bool { return !now.Truncate(Tiers[tier].Step).Equal(m.booked.Truncate(Tiers[tier].Step)) }
+	flush, allTiers, summaries := crossed(0), crossed(1), crossed(2)
+	if flush {
+		m.prolong(snapshots)
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var change saving
+	gone := make(map[string]*track, len(m.tracks))
+	for id, t := range m.tracks {
+		if gone[id] = t; flush {
+			change.add(t, m.booked, allTiers, summaries)
+		}
+	}
+	m.booked = now
+	var advanced, renamed []*track
+	for _, s := range snapshots {
+		t := gone[s.Loop]
+		if t == nil {
+			continue
+		}
+		if s.Identity == t.last.Identity && s.Quiet == t.last.Quiet && s.SharedPoller == t.last.SharedPoller {
+			advanced = append(advanced, t)
+		} else {
+			renamed = append(renamed, t)
+			change.loops = append(change.loops, s.Summary())
+		}
+		t.advance(s, now, m.scratch)
+		delete(gone, s.Loop)
+	}
+	added := m.adopt(snapshots, &change)
+	var removed []string
+	for id, t := range gone {
+		change.add(t, now, true, true)
+		removed = append(removed, id)
+		delete(m.tracks, id)
+	}
+	m.hub.send("tick", func() any { return Tick{now, rows(append(added, renamed...)), beatsOf(advanced), removed} })
+	m.archive.saveSeries(change.loops, change.bins)
+}
+
+// prolong saves the length that each stall under way has reached. A source reports only when
+// it learns more, and a hang of an hour must not stand in the history as its first second.
+func (m *monitor) prolong(snapshots []*instrument.Snapshot) {
+	var events []*instrument.Event
+	for _, s := range snapshots {
+		t := m.tracks[s.Loop]
+		if t == nil || s.LastStall == nil || s.Liveness != instrument.LiveStalled {
+			continue
+		}
+		if e := t.ongoing[s.LastStall.ID]; e != nil && s.Open > e.Duration() {
+			longer := *e
+			longer.DurationMS = instrument.Ms(s.Open)
+			longer.Seal(s.Time)
+			events = append(events, &longer)
+		}
+	}
+	m.archive.saveEvents(events)
+}
+
+func (m *monitor) finish() {
+	m.prolong(m.source.Loops())
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var change saving
+	for _, t := range m.tracks {
+		change.add(t, m.booked, true, true)
+	}
+	m.archive.saveSeries(change.loops, change.bins)
+	m.hub.close()
+}
+
+func (m *monitor) close() {
+	m.once.Do(func() { close(m.stop) })
+	<-m.done
+}
+
+// list returns every watched loop, worst first.
+func (m *monitor) list() []listed {
+	m.mu.Lock()
+	loops := make([]listed, 0, len(m.tracks))
+	for _, t := range m.tracks {
+		loops = append(loops, listed{t.last, t.pulse()})
+	}
+	m.mu.Unlock()
+	slices.SortFunc(loops, worstLoopFirst)
+	return loops
+}
+
+// find returns one watched loop.
+func (m *monitor) find(id string) (listed, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if t := m.tracks[id]; t != nil {
+		return listed{t.last, t.pulse()}, true
+	}
+	return listed{}, false
+}
+
+// recent returns a loop's bins of one second, and what is unsaved in the history's first tier
+// and in its others.
+func (m *monitor) recent(id string) (seconds []Bin, unsaved [2]Bin) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if t := m.tracks[id]; t != nil {
+		seconds = slices.Clone(t.seconds)
+		for i, p := range t.unsaved {
+			unsaved[i] = p.bin(id, tick, m.booked)
+		}
+	}
+	return seconds, unsaved
+}

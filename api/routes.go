@@ -1,0 +1,148 @@
+package api
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"reflect"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humagin"
+	"github.com/gin-gonic/gin"
+)
+
+const base = "/api/v1"
+
+// reply is a response that is its body alone.
+type reply[T any] struct{ Body T }
+
+func answer[T any](body T) (*reply[T], error) { return &reply[T]{body}, nil }
+
+func get(id, path, summary string) huma.Operation {
+	return huma.Operation{Method: http.MethodGet, OperationID: id, Path: base + path, Summary: summary}
+}
+
+// register adds the operations, and the OpenAPI document that is made from them.
+func (s *Server) register(router *gin.Engine, guarded *gin.RouterGroup) {
+	config := huma.DefaultConfig("loopscope", "1")
+	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = base+"/openapi", "", "", nil
+	config.Servers = []*huma.Server{{URL: "../.."}}
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
+	config.Security = []map[string][]string{{"token": {}}}
+	config.RejectUnknownQueryParameters = true
+	config.Transformers = append(config.Transformers, badRequestBody)
+	api := humagin.NewWithGroup(router, guarded, config)
+	api.UseMiddleware(func(c huma.Context, next func(huma.Context)) { next(badRequestStatus{c}) })
+
+	huma.Register(api, get("get-status", "/status", "The server's health, and what it has dropped"), s.status)
+	huma.Register(api, get("list-loops", "/loops", "The loops, worst first"), s.listLoops)
+	huma.Register(api, get("get-loop", "/loops/{id}", "One loop, watched or remembered"), s.getLoop)
+	huma.Register(api, get("get-series", "/loops/{id}/series", "What a loop did over time"), s.getSeries)
+	huma.Register(api, get("list-events", "/events", "Events, newest first"), s.listEvents)
+	huma.Register(api, get("get-event", "/events/{id}", "One event, with its samples and advice"), s.getEvent)
+	huma.Register(api, get("get-event-text", "/events/{id}/text", "One event as text for a ticket"), s.getText)
+	huma.Register(api, get("get-event-pprof", "/events/{id}/pprof", "One event's samples as a pprof profile"), s.getProfile)
+	huma.Register(api, get("list-problems", "/problems", "Events by fingerprint, most time lost first"), s.listProblems)
+	huma.Register(api, streamOperation(api.OpenAPI().Components.Schemas), s.stream)
+	if s.options.Faults != nil {
+		huma.Register(api, huma.Operation{
+			Method: http.MethodPut, OperationID: "set-fault", Path: base + "/faults/{name}", Summary: "Switch a fault on or off",
+		}, s.setFault)
+	}
+}
+
+func streamOperation(schemas huma.Registry) huma.Operation {
+	data := new(huma.Schema)
+	for _, message := range []any{Table{}, Tick{}, News{}} {
+		data.AnyOf = append(data.AnyOf, schemas.Schema(reflect.TypeOf(message), true, ""))
+	}
+	op := get("stream", "/stream", "The live table and events, as server-sent events")
+	op.Responses = map[string]*huma.Response{"200": {
+		Description: `One "table" (Table), then a "tick" (Tick) each second and an "event" (News) for each report.`,
+		Content:     map[string]*huma.MediaType{"text/event-stream": {Schema: data}},
+	}}
+	return op
+}
+
+// huma answers bad parameters with 422. Its own switch for that is global, and the program
+// that mounts this server may use huma too.
+type (
+	humaContext      = huma.Context
+	badRequestStatus struct{ humaContext }
+)
+
+func (c badRequestStatus) Unwrap() huma.Context { return c.humaContext }
+
+func (c badRequestStatus) SetStatus(status int) {
+	if status == http.StatusUnprocessableEntity {
+		status = http.StatusBadRequest
+	}
+	c.humaContext.SetStatus(status)
+}
+
+func badRequestBody(_ huma.Context, _ string, body any) (any, error) {
+	if e, ok := body.(*huma.ErrorModel); ok && e.Status == http.StatusUnprocessableEntity {
+		e.Status, e.Title = http.StatusBadRequest, http.StatusText(http.StatusBadRequest)
+	}
+	return body, nil
+}
+
+// Status describes the server.
+type Status struct {
+	Host           string            `json:"host"`
+	Started        time.Time         `json:"started"`
+	Durable        bool              `json:"durable" doc:"Whether history outlives the process."`
+	HistoryProblem string            `json:"history_problem,omitempty"`
+	Drops          map[string]uint64 `json:"drops" doc:"What could not be kept, by what it was."`
+	Faults         []Fault           `json:"faults,omitempty" doc:"The demo's switches."`
+}
+
+func (s *Server) status(context.Context, *struct{}) (*reply[Status], error) {
+	_, inMemory := s.options.History.(*Memory)
+	status := Status{Host: s.host, Started: s.started, Durable: !inMemory, HistoryProblem: s.options.HistoryProblem, Drops: s.Drops()}
+	maps.Copy(status.Drops, s.monitor.source.Drops())
+	if err := s.archive.problem(); err != nil {
+		status.HistoryProblem = err.Error()
+	}
+	if s.options.Faults != nil {
+		status.Faults = s.options.Faults.List()
+	}
+	return answer(status)
+}
+
+// Drops counts what the server itself could not keep, by what it was.
+func (s *Server) Drops() map[string]uint64 {
+	return map[string]uint64{
+		"slow_stream_readers": s.monitor.droppedReaders(),
+		"unsaved_events":      s.archive.lostEvents.Load(),
+		"unsaved_series":      s.archive.lostFlushes.Load(),
+	}
+}
+
+// Faults is a set of faults that can be brought on, as in the demo. It is safe for concurrent use.
+type Faults interface {
+	List() []Fault
+	// Set switches a fault. It fails only if there is none of that name.
+	Set(name string, on bool) error
+}
+
+// Fault is one switch.
+type Fault struct {
+	Name        string `json:"name"`
+	Title       string `json:"title"`
+	Description string `json:"description"`
+	On          bool   `json:"on"`
+}
+
+func (s *Server) setFault(_ context.Context, in *struct {
+	Name string `path:"name"`
+	Body struct {
+		On bool `json:"on"`
+	}
+}) (*reply[[]Fault], error) {
+	if err := s.options.Faults.Set(in.Name, in.Body.On); err != nil {
+		return nil, huma.Error404NotFound(err.Error())
+	}
+	return answer(s.options.Faults.List())
+}

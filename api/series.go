@@ -1,0 +1,117 @@
+package api
+
+import (
+	"context"
+	"math"
+	"time"
+)
+
+// mostBins is the most bins that one query should read. A longer range takes a coarser tier.
+const mostBins = 1100
+
+// Series is what a loop did over time, in columns. Entry i of every column covers the step
+// that begins i steps after Start.
+type Series struct {
+	Start   time.Time                       `json:"start"`
+	StepS   int                             `json:"step_s"`
+	Watched []bool                          `json:"watched" doc:"Whether the loop was watched in each step. Where it was not, the columns' zeros mean nothing."`
+	Columns map[string]map[string][]float32 `json:"columns" doc:"By family and name. A column that would be all zeros, or that was not measured, is left out."`
+}
+
+func (s *Server) getSeries(ctx context.Context, in *struct {
+	ByID
+	Range
+	Points int `query:"points" default:"300" minimum:"2" maximum:"2000" doc:"About the most steps to return."`
+}) (*reply[Series], error) {
+	from, to, err := in.bounds()
+	if err != nil {
+		return nil, err
+	}
+	loop, err := s.getLoop(ctx, &in.ByID)
+	if err != nil {
+		return nil, err
+	}
+	// The range shrinks to the loop's life. The summary of one that is no longer watched may be
+	// as old as the coarsest step.
+	now := time.Now()
+	end := loop.Body.Time.Add(tick)
+	if loop.Body.Now == nil && loop.Body.Liveness != "exited" {
+		end = end.Add(Tiers[len(Tiers)-1].Step)
+	}
+	from, to = latestOf(from, loop.Body.Start), earliestOf(to, earliestOf(end, now))
+	if !from.Before(to) {
+		return answer(Series{Start: from, StepS: 1, Watched: []bool{}, Columns: map[string]map[string][]float32{}})
+	}
+
+	bins, unsaved := s.monitor.recent(in.ID)
+	step := tick
+	if len(bins) == 0 || from.Before(bins[0].Start.Add(-3*tick)) {
+		step = tierFor(from, to, now).Step
+		bins, err = s.archive.history.Bins(ctx, in.ID, step, from.Truncate(step), to)
+		if s.archive.read(ctx, err) != nil {
+			return nil, unavailable(err)
+		}
+		if bins = append(bins, unsaved[0]); step != Tiers[0].Step {
+			bins = append(bins, unsaved[1])
+		}
+	}
+	return answer(tabulate(bins, from, to, step*(to.Sub(from)/step/time.Duration(in.Points+1)+1)))
+}
+
+func latestOf(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func earliestOf(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}
+
+func tierFor(from, to, now time.Time) Tier {
+	for _, tier := range Tiers[:len(Tiers)-1] {
+		if now.Sub(from) <= tier.Keep && to.Sub(from) <= mostBins*tier.Step {
+			return tier
+		}
+	}
+	return Tiers[len(Tiers)-1]
+}
+
+// tabulate rolls bins up into steps, which are multiples of theirs.
+func tabulate(bins []Bin, from, to time.Time, step time.Duration) Series {
+	start := from.Truncate(step)
+	steps := int((to.Sub(start) + step - 1) / step)
+	series := Series{start, int(step / time.Second), make([]bool, steps), map[string]map[string][]float32{}}
+	columns := map[measure][]float32{}
+	for _, bin := range bins {
+		i := int(bin.Start.Sub(start) / step)
+		if bin.Start.Before(start) || i >= steps || len(bin.Point) == 0 {
+			continue
+		}
+		series.Watched[i] = true
+		for m, value := range bin.Point.measures() {
+			column := columns[m]
+			if column == nil {
+				column = make([]float32, steps)
+				columns[m] = column
+			}
+			if families[m.family].peak {
+				column[i] = max(column[i], float32(value))
+			} else {
+				column[i] = min(column[i]+float32(value), math.MaxFloat32)
+			}
+		}
+	}
+	for m, column := range columns {
+		name := families[m.family].name
+		if series.Columns[name] == nil {
+			series.Columns[name] = map[string][]float32{}
+		}
+		series.Columns[name][m.name] = column
+	}
+	return series
+}
