@@ -1,0 +1,134 @@
+// The programs that the agent attaches. The epoll calls have two sets, fentry and tracepoint,
+// over one body. None changes anything in a watched process.
+#include "poll.h"
+#include "scan.h"
+
+// The kernel lends its tracing helpers only to programs under a GPL-compatible licence.
+char licence[] SEC("license") = "Dual MIT/GPL";
+
+// Whether the processes that the agent starts are chosen.
+const volatile bool watch_children;
+
+#define FENTRY(call, timeout)                                             \
+	SEC("fentry/" SYSCALL_PREFIX #call)                               \
+	int fentry_##call(struct pt_regs **args)                          \
+	{                                                                 \
+		return enter_poller(syscall_arg0(args[0]), timeout(syscall_arg3(args[0]))); \
+	}                                                                 \
+	SEC("fexit/" SYSCALL_PREFIX #call)                                \
+	int fexit_##call(u64 *args)                                       \
+	{                                                                 \
+		return leave_poller(args[1]);                             \
+	}
+
+#ifdef __TARGET_ARCH_x86
+FENTRY(epoll_wait, from_milliseconds)
+#endif
+FENTRY(epoll_pwait, from_milliseconds)
+FENTRY(epoll_pwait2, from_timespec)
+
+SEC("fentry/" SYSCALL_PREFIX "close")
+int fentry_close(struct pt_regs **args)
+{
+	return close_descriptor(syscall_arg0(args[0]));
+}
+
+// A tracepoint program that returns zero would hide the event from perf's own users.
+#define PASS_ON 1
+
+SEC("tracepoint")
+int trace_poll(struct syscall_trace_enter *call)
+{
+	enter_poller(call->args[0], from_milliseconds(call->args[3]));
+	return PASS_ON;
+}
+
+SEC("tracepoint")
+int trace_poll_timespec(struct syscall_trace_enter *call)
+{
+	enter_poller(call->args[0], from_timespec(call->args[3]));
+	return PASS_ON;
+}
+
+SEC("tracepoint")
+int trace_return(struct syscall_trace_exit *call)
+{
+	leave_poller(call->ret);
+	return PASS_ON;
+}
+
+SEC("tracepoint")
+int trace_close(struct syscall_trace_enter *call)
+{
+	close_descriptor(call->args[0]);
+	return PASS_ON;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(u64 *args)
+{
+	switch_out((struct task_struct *)args[1], (u8)args[0]);
+	switch_in((struct task_struct *)args[2]);
+	return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int on_wakeup(struct task_struct **args)
+{
+	wake(args[0]);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(struct task_struct **args)
+{
+	struct task_struct *parent = args[0], *child = args[1];
+	if (watch_everything)
+		return 0;
+	bool is_thread = child->tgid == parent->tgid;
+	struct thread *thread = thread_of(parent);
+	enum reach reach = thread ? thread->reach : NOT_CHOSEN;
+	if (watch_children && parent->tgid == agent_pid && !is_thread)
+		reach = DESCENDANTS;
+	if (reach == DESCENDANTS || (reach == PROCESS && is_thread)) {
+		if ((thread = new_thread(child)))
+			thread->reach = reach;
+	}
+	return 0;
+}
+
+INLINE int leave_program(struct task_struct *task)
+{
+	struct thread *thread = thread_of(task);
+	if (!thread)
+		return 0;
+	thread->dismissed = false;
+	struct loop *loop = loop_of(thread);
+	if (loop)
+		end_loop(thread, loop, GONE);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(struct task_struct **args)
+{
+	return leave_program(args[0]);
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(struct task_struct **args)
+{
+	return leave_program(args[0]);
+}
+
+// Writes the id of every watched process.
+SEC("iter/task")
+int scan(struct bpf_iter__task *at)
+{
+	struct task_struct *task = at->task;
+	if (task && scan_task(task) && task->pid == task->tgid) {
+		u32 pid = visible_id(task);
+		bpf_seq_write(at->meta->seq, &pid, sizeof(pid));
+	}
+	return 0;
+}

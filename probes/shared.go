@@ -1,0 +1,54 @@
+package probes
+
+import (
+	"fmt"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+// SharedPoller counts the polls of a poller that several threads take turns at.
+type SharedPoller struct {
+	table *ebpf.Map
+	key   bpfSharedKey
+	// absorbed holds what the threads had counted in slots of their own.
+	absorbed bpfSharedCounts
+}
+
+// Share has all further polls of the loop's poller only counted, from whichever thread of its
+// process. The loop keeps its slot until it is absorbed.
+func (l *Loop) Share(poller uint64) (*SharedPoller, error) {
+	owner := &l.slot.Owner
+	s := &SharedPoller{
+		table: l.probes.objects.Maps[bpfMapShared],
+		key:   bpfSharedKey{KernelPid: uint64(owner.KernelPid), ExecId: owner.ExecId, Poller: poller},
+	}
+	if err := s.table.Put(s.key, bpfSharedCounts{}); err != nil {
+		return nil, fmt.Errorf("count a shared poller: %w", err)
+	}
+	return s, nil
+}
+
+// Absorb takes over a loop's counts, and releases it.
+func (s *SharedPoller) Absorb(l *Loop) {
+	s.absorbed.Polls += l.slot.Pulse.Polls
+	s.absorbed.Wakeups += l.slot.ByEvent
+	s.absorbed.Events += l.slot.Events
+	l.Release()
+}
+
+// Fill sets the counts of snapshot.
+func (s *SharedPoller) Fill(snapshot *instrument.Snapshot) error {
+	var counts bpfSharedCounts
+	if err := s.table.Lookup(s.key, &counts); err != nil {
+		return fmt.Errorf("read a shared poller: %w", err)
+	}
+	snapshot.Iterations = s.absorbed.Polls + counts.Polls
+	snapshot.Wakeups = s.absorbed.Wakeups + counts.Wakeups
+	snapshot.Events = s.absorbed.Events + counts.Events
+	return nil
+}
+
+// Close stops the counting.
+func (s *SharedPoller) Close() error { return s.table.Delete(s.key) }
