@@ -1,0 +1,268 @@
+package agent
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/loopscope/loopscope/agent/identity"
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/probes"
+)
+
+const (
+	// restFor is how long a thread may be between two pollers, as between two calls of
+	// asyncio.run, and still go on as the same loop.
+	restFor = time.Second
+	// hotTurn is the pace from which a loop could be spinning.
+	hotTurn = time.Millisecond
+	// mostEarly bounds the stalls that are kept for a loop that is not yet shown.
+	mostEarly = 64
+)
+
+// follower follows one loop. All its methods need the agent's lock.
+type follower struct {
+	agent   *Agent
+	process *process
+	loop    *probes.Loop
+	id      string
+
+	// A loop is shown once its process has a name and it is known to be no housekeeping.
+	// Until then, early keeps its stalls.
+	admitted, shown bool
+	early           []probes.Notice
+	// framed says that the loop has stopped if its stack has no loop's frame.
+	framed bool
+	// unplaced says that no stack could tell what the thread is for.
+	unplaced bool
+
+	judge     instrument.Judge
+	reading   instrument.Reading
+	liveness  instrument.Liveness
+	restSince probes.Time
+	spin      *instrument.Event
+
+	// stretches are the long ones that are being looked into, by their start.
+	stretches map[probes.Time]*stretch
+	// lastLong is the start of the latest of them.
+	lastLong  probes.Time
+	stalls    map[instrument.Cause]uint64
+	lastStall *instrument.Event
+	// over is closed when the probes will say no more of the loop.
+	over chan struct{}
+}
+
+// follow takes up a loop that the probes have found. It returns nil if there is nothing to follow.
+func (a *Agent) follow(loop *probes.Loop) *follower {
+	if loop == nil {
+		return nil
+	}
+	p := a.processOf(loop)
+	if twin := p.followers[loop.TID]; twin != nil {
+		// A scan and the thread's own poll have each claimed a slot, and only one of them is live.
+		twin.remove()
+		twin.loop.Release()
+		loop.Release()
+		a.scanSoon()
+		return nil
+	}
+	f := &follower{
+		agent: a, process: p, loop: loop, id: instrument.NewID(), liveness: instrument.LiveRunning,
+		stretches: map[probes.Time]*stretch{}, over: make(chan struct{}),
+	}
+	p.followers[loop.TID], a.followers[loop.Key] = f, f
+	if p.who != nil {
+		f.admit()
+	}
+	return a.followers[loop.Key]
+}
+
+// admit decides what becomes of a loop, now that its process has a name.
+func (f *follower) admit() {
+	p := f.process
+	if f.agent.followers[f.loop.Key] != f {
+		return
+	}
+	f.judge.Threshold, f.judge.EmptyTurn, f.framed = f.agent.options.Threshold, p.who.Runtime.EmptyTurn, p.who.Runtime.Framed
+	switch {
+	case f.admitted:
+	case p.treatment == ignored:
+		f.dismiss()
+	case f.share():
+	default:
+		f.admitted = true
+		if f.mayBeHousekeeping() {
+			f.unplaced = isClosed(f.over)
+		} else {
+			f.show()
+		}
+		if p.treatment == reported && !isClosed(f.over) {
+			p.opened = true
+			go f.place()
+		}
+		f.finish()
+	}
+}
+
+func (f *follower) mayBeHousekeeping() bool {
+	return f.process.who.Runtime == identity.Node && f.loop.TID != f.loop.Program.PID
+}
+
+func (f *follower) show() {
+	f.shown = true
+	f.observe(probes.Now(), time.Now())
+	for _, notice := range f.early {
+		f.stretchEnded(notice)
+	}
+	f.early = nil
+}
+
+func (f *follower) reports() bool { return f.shown && f.process.treatment == reported }
+
+func (f *follower) identity() instrument.Identity {
+	id := f.process.who.Identity
+	id.Loop, id.TID = f.id, f.loop.TID
+	if f.mayBeHousekeeping() {
+		id.Thread = fmt.Sprint("worker ", id.TID)
+	} else if id.TID != id.PID {
+		id.Thread = fmt.Sprint("thread ", id.TID)
+	}
+	return id
+}
+
+// observe reads the loop's pulse, and judges its liveness.
+func (f *follower) observe(now probes.Time, wall time.Time) probes.Pulse {
+	pulse := f.loop.Pulse(now)
+	switch {
+	case !pulse.Ended:
+		f.restSince = 0
+	case f.restSince == 0:
+		f.restSince = now
+	case now.Sub(f.restSince) > restFor:
+		f.end()
+	}
+	if f.unplaced && !f.shown && pollsLikeWorker(&pulse) {
+		f.show()
+	}
+	if !f.shown || isClosed(f.over) {
+		return pulse
+	}
+
+	last := f.reading
+	f.read(&pulse, wall)
+	if turns := f.reading.Iterations - last.Iterations; time.Duration(turns)*hotTurn > wall.Sub(last.Time) {
+		if moved, ok := identity.BytesMoved(f.loop.Program.PID, f.loop.TID); ok {
+			f.reading.Moved = moved
+		}
+	}
+	reading := f.reading
+	if s := f.stretches[pulse.BusySince]; s == nil || !s.raised {
+		reading.Open = min(reading.Open, f.judge.Threshold) // not known to be a stall
+	}
+	f.liveness = f.judge.Observe(reading)
+	f.followSpin()
+	return pulse
+}
+
+// read brings the loop's totals up to date. None ever falls, even if read in mid-update.
+func (f *follower) read(pulse *probes.Pulse, wall time.Time) {
+	r := &f.reading
+	r.Time, r.Open, r.OffCPU = wall, pulse.Open, pulse.OffCPU
+	r.Iterations = max(r.Iterations, pulse.Polls-f.doublePolls(pulse))
+	r.Wait = max(r.Wait, pulse.Wait)
+	// Busy does fall when a stretch turns out to have been work after the loop had stopped.
+	if r.Busy = max(r.Busy, pulse.Busy); pulse.Ended {
+		r.Busy = pulse.Busy
+	}
+}
+
+// doublePolls counts the polls that were only the first half of an iteration.
+func (f *follower) doublePolls(pulse *probes.Pulse) uint64 {
+	if f.process.who.Runtime.IdleMetrics {
+		return pulse.Reprobes
+	}
+	return 0
+}
+
+func (f *follower) followSpin() {
+	if f.liveness != instrument.LiveSpinning || !f.reports() {
+		f.endSpin()
+		return
+	}
+	noticed := f.spin == nil
+	if noticed {
+		f.spin = &instrument.Event{Type: instrument.Spin, ID: instrument.NewID(), State: instrument.Ongoing, Identity: f.identity()}
+	}
+	if f.judge.FillSpin(f.spin); noticed {
+		f.agent.feed.Publish(*f.spin)
+	}
+}
+
+func (f *follower) endSpin() {
+	if f.spin != nil {
+		f.spin.State = instrument.Ended
+		f.agent.feed.Publish(*f.spin)
+		f.spin = nil
+	}
+}
+
+func (f *follower) snapshot(now probes.Time) *instrument.Snapshot {
+	pulse := f.loop.Pulse(now)
+	s := &instrument.Snapshot{
+		Identity: f.identity(), Time: now.Wall(), Since: f.loop.Found.Wall(),
+		Liveness: f.liveness, Recent: f.judge.Recent(), Quiet: !f.reports(),
+		Stalls: maps.Clone(f.stalls), LastStall: f.lastStall,
+	}
+	f.read(&pulse, f.reading.Time)
+	s.Iterations, s.Busy, s.Wait, s.Open = f.reading.Iterations, f.reading.Busy, f.reading.Wait, pulse.Open
+	f.loop.Fill(s, &pulse, now)
+	double := f.doublePolls(&pulse)
+	s.Poll.Zero -= min(s.Poll.Zero, double)
+	s.Poll.ByTimeout -= min(s.Poll.ByTimeout, double)
+	return s
+}
+
+// end says that the loop is over. It is summed up once all its stalls have been reported.
+func (f *follower) end() {
+	if !isClosed(f.over) {
+		close(f.over)
+	}
+	f.finish()
+}
+
+func (f *follower) finish() {
+	if !isClosed(f.over) || !f.admitted || len(f.stretches) > 0 || f.agent.followers[f.loop.Key] != f {
+		return
+	}
+	pulse := f.loop.Pulse(0)
+	if !f.shown && pollsLikeWorker(&pulse) { // it ended before a stack could be taken
+		if f.show(); f.agent.followers[f.loop.Key] != f {
+			return
+		}
+	}
+	if f.shown {
+		f.endSpin()
+		f.agent.retire(f.snapshot(probes.Now()))
+	}
+	f.remove()
+	f.loop.Release()
+	if after := f.loop.Pulse(0); !after.Ended || after.NestedWaits > 0 && !after.Gone { // it has a new poller
+		f.agent.scanSoon()
+	}
+}
+
+// dismiss has the loop's thread ignored.
+func (f *follower) dismiss() {
+	f.remove()
+	if err := f.loop.Dismiss(); err != nil {
+		f.agent.options.Log.Warn("an unwanted loop may be found again", "error", err)
+	}
+}
+
+func (f *follower) remove() {
+	if !isClosed(f.over) {
+		close(f.over)
+	}
+	delete(f.agent.followers, f.loop.Key)
+	delete(f.process.followers, f.loop.TID)
+}

@@ -1,0 +1,48 @@
+// Package report writes a source's news for a person at a terminal, and as lines of JSON.
+package report
+
+import (
+	"maps"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+// backlog is how many notices may wait for a slow writer before they are dropped and counted.
+const backlog = 8192
+
+// Writer writes one report in the background, until its source closes.
+type Writer struct {
+	done chan struct{}
+	err  error
+}
+
+func start(source instrument.Source, write func(instrument.Notice) error, finish func() error) *Writer {
+	w := &Writer{done: make(chan struct{})}
+	notices := source.Subscribe(backlog)
+	go func() {
+		defer close(w.done)
+		// A full disk may get room again, so a failure ends nothing.
+		for notice := range notices.C {
+			if err := write(notice); w.err == nil {
+				w.err = err
+			}
+		}
+		if err := finish(); w.err == nil {
+			w.err = err
+		}
+	}()
+	return w
+}
+
+// Wait returns when the source has closed and all is written. The error is the first there was.
+func (w *Writer) Wait() error {
+	<-w.done
+	return w.err
+}
+
+// dropped returns the source's drops that are not zero.
+func dropped(source instrument.Source) map[string]uint64 {
+	drops := maps.Clone(source.Drops())
+	maps.DeleteFunc(drops, func(_ string, count uint64) bool { return count == 0 })
+	return drops
+}

@@ -1,0 +1,93 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+// Tally is what a report has told of. It is complete once Wait has returned.
+type Tally struct{ Loops, Stalls int }
+
+// Text writes each event's verdict, and a summary of each loop that ends.
+func Text(source instrument.Source, out io.Writer) (*Writer, *Tally) {
+	tally := &Tally{}
+	say := func(text string) error {
+		_, err := fmt.Fprintln(out, "loopscope:", text)
+		return err
+	}
+	return start(source, func(notice instrument.Notice) error {
+		if notice.Event != nil {
+			return say(notice.Event.Summary)
+		}
+		tally.Loops++
+		tally.Stalls += stalls(notice.Ended)
+		return say(Summary(notice.Ended))
+	}, func() error {
+		if drops := dropped(source); len(drops) > 0 {
+			return say("dropped: " + counts(drops))
+		}
+		return nil
+	}), tally
+}
+
+// Summary sums up a loop in one line.
+func Summary(s *instrument.Snapshot) string {
+	title := instrument.Printable(s.Title())
+	life := instrument.FormatDuration(s.Time.Sub(s.Since))
+	if s.SharedPoller {
+		return fmt.Sprintf("%s: %s in %s; its threads share one poller, so stalls cannot be told", title, plural(s.Iterations, "poll"), life)
+	}
+
+	lag := s.Lag()
+	text := fmt.Sprintf("%s: %s in %s, %.1f%% busy, lag p99 %s, longest stretch %s", title, plural(s.Iterations, "iteration"),
+		instrument.FormatDuration(s.Busy+s.Wait), 100*s.Utilization(),
+		instrument.FormatDuration(lag.Quantile(0.99)), instrument.FormatDuration(lag.Max))
+	if s.Quiet {
+		return text
+	}
+	if ended := uint64(stalls(s) - stillStalled(s)); ended > 0 {
+		text += fmt.Sprintf(", %s (%s)", plural(ended, "stall"), counts(s.Stalls))
+	} else if stillStalled(s) == 0 {
+		text += ", no stalls"
+	}
+	if stillStalled(s) > 0 {
+		text += ", still stalled"
+	}
+	return text
+}
+
+// stalls counts a loop's stalls, the one under way too.
+func stalls(s *instrument.Snapshot) int {
+	n := stillStalled(s)
+	for _, count := range s.Stalls {
+		n += int(count)
+	}
+	return n
+}
+
+func stillStalled(s *instrument.Snapshot) int {
+	if s.LastStall != nil && s.LastStall.State == instrument.Ongoing {
+		return 1
+	}
+	return 0
+}
+
+func counts[K ~string](byName map[K]uint64) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		parts = append(parts, fmt.Sprintf("%d %s", byName[name], strings.ReplaceAll(string(name), "_", " ")))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func plural(n uint64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
