@@ -1,0 +1,37 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+func agentCommand() *cobra.Command {
+	w := watching{appendJSON: true}
+	cmd := &cobra.Command{
+		Use:     "agent",
+		Short:   "Watch every loop on the host, or the chosen ones, and serve the dashboard and the API",
+		Example: "  sudo loopscope agent --exclude 'redis*'",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			if err := w.attach(os.Stdout); err != nil {
+				return err
+			}
+			w.agent.Start()
+			say(fmt.Sprintf("watching for stalls over %s, with %s", w.options.Threshold, w.agent.Mechanism()))
+			<-ctx.Done()
+			return errors.Join(w.close())
+		},
+	}
+	flags := cmd.Flags()
+	w.addFlags(flags)
+	flags.Var((*pidList)(&w.options.PIDs), "pid", "watch only these processes and their descendants")
+	flags.StringSliceVar(&w.options.Cgroups, "cgroup", nil, "watch only the processes in these `cgroups` and below them")
+	flags.StringSliceVar(&w.options.Include, "include", nil, "watch only processes whose service, script, program, runtime, container, pod or namespace matches one of these `patterns`")
+	flags.StringSliceVar(&w.options.Exclude, "exclude", nil, "leave out processes that match one of these `patterns`")
+	return cmd
+}

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/loopscope/loopscope/agent/launch"
+)
+
+func runCommand() *cobra.Command {
+	var w watching
+	var failOnStall bool
+	cmd := &cobra.Command{
+		Use:     "run [flags] -- COMMAND [ARGUMENT...]",
+		Short:   "Start a command, and watch it and its descendants",
+		Example: "  sudo loopscope run --fail-on-stall -- npm test",
+		Args: func(_ *cobra.Command, arguments []string) error {
+			if len(arguments) == 0 {
+				return errors.New("no command to run: give one after --")
+			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, arguments []string) error {
+			command, err := launch.Prepare(arguments)
+			if err != nil {
+				return err
+			}
+			w.options.Children = true
+			if err := w.attach(os.Stderr); err != nil {
+				return err
+			}
+			w.agent.Start()
+			status, err := command.Run()
+			closeErr := w.close()
+			if err == nil && w.tally.Loops == 0 {
+				say(noLoopSeen)
+			}
+			if status == 0 && failOnStall && w.tally.Stalls > 0 {
+				status = statusStalled
+			}
+			if status == 0 {
+				return errors.Join(err, closeErr)
+			}
+			if closeErr != nil {
+				say(closeErr.Error())
+			}
+			return exitStatus(status)
+		},
+	}
+	w.addFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&failOnStall, "fail-on-stall", false, "exit with status 3 if a loop stalled and the command succeeded")
+	cmd.Flags().SetInterspersed(false)
+	return cmd
+}

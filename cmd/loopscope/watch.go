@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/loopscope/loopscope/agent/launch"
+)
+
+func watchCommand() *cobra.Command {
+	var w watching
+	var limit duration
+	cmd := &cobra.Command{
+		Use:     "watch --pid N",
+		Short:   "Explain a running process and its descendants, also one that is already hung",
+		Example: "  sudo loopscope watch --pid 4312 --duration 10s",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			if err := w.attach(os.Stdout); err != nil {
+				return err
+			}
+			w.agent.Start()
+			pids := (*pidList)(&w.options.PIDs)
+			say(fmt.Sprintf("watching pid %s for stalls over %s", pids, w.options.Threshold))
+			if limit > 0 {
+				ctx, stop = context.WithTimeout(ctx, time.Duration(limit))
+				defer stop()
+			}
+			var err error
+			for _, pid := range *pids {
+				err = errors.Join(err, launch.AwaitExit(ctx, pid))
+			}
+			err = errors.Join(err, w.close())
+			if w.tally.Loops == 0 {
+				say(noLoopSeen)
+			}
+			return err
+		},
+	}
+	w.addFlags(cmd.Flags())
+	cmd.Flags().Var((*pidList)(&w.options.PIDs), "pid", "the process to watch")
+	cmd.Flags().Var(&limit, "duration", "stop after this long, rather than at Ctrl-C or when the process exits")
+	cobra.CheckErr(cmd.MarkFlagRequired("pid"))
+	return cmd
+}
+
+const noLoopSeen = "no event loop was seen: no thread waited in epoll"
+
+// untilSignal ends a context at the first signal to stop. A second one ends the program.
+func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(parent, signals...)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
