@@ -85,10 +85,8 @@ func (r *Reader) Frames(frames []instrument.Frame, t Thread, f Frame) ([]instrum
 		return frames, true
 	}
 
-	var shared value
-	if function := slot(frameFunction); h.kind(function) >= h.firstFunction && h.kind(function) <= h.lastFunction {
-		shared = h.as(h.field(function, h.functionShared), h.shared)
-	}
+	// The function's own type goes unchecked: the old copy of one just moved has none, and still serves.
+	shared := h.as(h.field(slot(frameFunction), h.functionShared), h.shared)
 	bytecode := h.as(slot(frameBytecode), h.bytecode)
 
 	calls := []call{{shared: shared}}
@@ -167,6 +165,11 @@ func (h heap) compiled(pc uint64, shared, bytecode value) []call {
 		}
 	case kind > h.baselineKind:
 		if owner := h.unwrap(h.element(deopt, h.deoptShared)); owner != 0 && (owner == shared || shared == 0) {
+			if maglev := kind == h.baselineKind+1; maglev {
+				if calls := h.maglevCalls(code, deopt, start, pc+1); calls != nil {
+					return calls
+				}
+			}
 			return h.inlined(deopt, owner, h.positionAt(h.byteArray(table), int(pc-start)))
 		}
 	}

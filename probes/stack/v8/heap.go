@@ -10,6 +10,9 @@ import (
 // value is a tagged word: a small integer if even, otherwise a pointer to an object, plus one.
 type value uint64
 
+// weak is the bit that makes a pointer a weak one.
+const weak = 2
+
 func (v value) isObject() bool { return v&3 == 1 && v < 1<<48 }
 func (v value) isSmall() bool  { return uint32(v) == 0 }
 func (v value) small() int     { return int(int32(v >> 32)) }

@@ -45,7 +45,7 @@ type layout struct {
 	major uint64
 
 	// Instance types.
-	firstNonString, firstFunction, lastFunction   uint64
+	firstNonString                                uint64
 	shared, scopeInfo, script, bytecode, codeType uint64
 	// Offsets of fields.
 	functionShared, sharedName, sharedScript, bytecodeData uint64
@@ -58,6 +58,9 @@ type layout struct {
 
 	// bytecodeSizes holds each bytecode's size at each of three operand widths, if it is known.
 	bytecodeSizes []byte
+	// operandCounts holds the number of operands of each opcode of a translation, if it is known.
+	operandCounts []byte
+	beginOpcode   int
 }
 
 // Marker is a symbol that a file with V8 in it exports.
@@ -95,7 +98,6 @@ func readLayout(file *object.File) (*layout, error) {
 	l := &layout{
 		major:          major,
 		firstNonString: constant("FirstNonstringType"),
-		firstFunction:  constant("FirstJSFunctionType", "type_JSFunction__JS_FUNCTION_TYPE"),
 		shared:         number(Marker, ""),
 		scopeInfo:      constant("type_ScopeInfo__SCOPE_INFO_TYPE"),
 		script:         constant("type_Script__SCRIPT_TYPE"),
@@ -116,17 +118,29 @@ func readLayout(file *object.File) (*layout, error) {
 		wasmFrame:     constant("frametype_WasmFrame"),
 	}
 	if major == 11 {
-		l.lastFunction, l.codeDeopt, l.codePositions, l.codeFlags = l.firstFunction+14, 16, 24, 48
+		l.codeDeopt, l.codePositions, l.codeFlags = 16, 24, 48
 		l.bytecodePositions = 32
 	} else {
-		l.lastFunction, l.codeDeopt, l.codePositions = constant("LastJSFunctionType"), 8, 16
+		l.codeDeopt, l.codePositions = 8, 16
 		l.codeFlags, l.bytecodePositions = constant("class_Code__flags__uint32_t"), 24
 	}
-	if table, ok := file.Lookup("_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE"); ok && table.Size <= 3*256 {
-		sizes := make([]byte, table.Size)
-		if file.Read(table.Address, sizes) == nil {
-			l.bytecodeSizes = sizes
+	l.bytecodeSizes = readTable(file, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE")
+	counts := readTable(file, "_ZZN2v88internal29TranslationOpcodeOperandCountENS0_17TranslationOpcodeEE6counts")
+	// The number of opcodes tells which list of them this is.
+	if l.beginOpcode = map[int]int{40: 12, 45: 14}[len(counts)/4]; l.beginOpcode != 0 {
+		for i := 0; i < len(counts); i += 4 {
+			l.operandCounts = append(l.operandCounts, counts[i])
 		}
 	}
 	return l, missing
+}
+
+// readTable returns a small constant, or nil if the build has no symbol for it.
+func readTable(file *object.File, name string) []byte {
+	symbol, _ := file.Lookup(name)
+	table := make([]byte, min(symbol.Size, 1024))
+	if file.Read(symbol.Address, table) != nil {
+		return nil
+	}
+	return table
 }

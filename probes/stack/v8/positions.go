@@ -71,6 +71,8 @@ func (l *layout) baselineOffset(table, bytecode []byte, target int) (int, bool) 
 	}
 }
 
+const maxInlined = 32
+
 // call is a place in a function.
 type call struct {
 	shared value
@@ -79,16 +81,15 @@ type call struct {
 
 // inlined expands a position in optimized code into calls, innermost first.
 func (h heap) inlined(deopt, outermost value, p position) (calls []call) {
-	const maxDepth, recordSize = 32, 16
+	const recordSize = 16
 	records, literals := h.element(deopt, h.deoptInlining), h.element(deopt, h.deoptLiterals)
 	for p.inlining() >= 0 {
-		if len(calls) == maxDepth || recordSize*(p.inlining()+1) > h.length(records) {
+		if len(calls) == maxInlined || recordSize*(p.inlining()+1) > h.length(records) {
 			return []call{{shared: outermost}}
 		}
 		record := records.at(arrayData + recordSize*uint64(p.inlining()))
 		shared := outermost
 		if index := int32(h.U32(record + 8)); index >= 0 {
-			const weak = 2
 			shared = h.unwrap(h.element(literals, uint64(index)) &^ weak)
 		}
 		calls, p = append(calls, call{shared, p}), position(h.U64(record))
