@@ -25,6 +25,9 @@ type TraceOptions struct {
 	SlowCallback time.Duration
 	// SampleEvery also traces one in so many ordinary iterations; zero means none.
 	SampleEvery uint64
+	// Wanted also traces an iteration with a callback whose context it accepts; nil accepts none.
+	// It is called on the loop's thread.
+	Wanted func(context.Context) bool
 	// Buffer is how many traces may wait to be read; zero means 1,024.
 	Buffer int
 }
@@ -80,8 +83,9 @@ type IterationTrace struct {
 	Interval
 	// Number counts the loop's iterations.
 	Number uint64
-	// Slow is false for an ordinary iteration that was sampled.
-	Slow bool
+	// Slow is false for an ordinary iteration. ContextsOnly says that it was not sampled either,
+	// and is traced only for its callbacks' contexts.
+	Slow, ContextsOnly bool
 	// Phases holds the phases that ran a callback, in order.
 	Phases []PhaseTrace
 	// Omitted counts the callbacks that deserved a listing after [MaxTracedCallbacks] had one.

@@ -2,6 +2,7 @@ package meter
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
@@ -64,13 +65,19 @@ func (t *tracing) endPhase(phase instrument.Phase, start, end time.Duration) {
 func (t *tracing) endStretch(monitor *Monitor, c *record.Counters, start, end time.Duration) {
 	options := &t.tracer.Options
 	slow := end-start >= options.SlowIteration
-	if slow || options.SampleEvery > 0 && c.Turns%options.SampleEvery == 0 {
+	whole := slow || options.SampleEvery > 0 && c.Turns%options.SampleEvery == 0
+	if whole || t.wanted() {
 		trace := t.iteration(start, end)
-		trace.Number, trace.Slow = c.Iterations, slow
+		trace.Number, trace.Slow, trace.ContextsOnly = c.Iterations, slow, !whole
 		t.tracer.Offer(instrument.Trace{Loop: new(monitor.identity(c)), Iteration: trace})
 	}
 	clear(t.calls)
 	t.calls, t.phases, t.omitted = t.calls[:0], t.phases[:0], 0
+}
+
+func (t *tracing) wanted() bool {
+	wanted := t.tracer.Options.Wanted
+	return wanted != nil && slices.ContainsFunc(t.calls, func(call tracedCall) bool { return call.ctx != nil && wanted(*call.ctx) })
 }
 
 func (t *tracing) iteration(start, end time.Duration) *instrument.IterationTrace {
