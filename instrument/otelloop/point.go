@@ -64,6 +64,12 @@ func (p point) since(earlier *point) point {
 		}
 		p.count += p.counts[i]
 	}
+	for len(p.counts) > 0 && p.counts[len(p.counts)-1] == 0 {
+		p.counts = p.counts[:len(p.counts)-1]
+	}
+	for len(p.counts) > 0 && p.counts[0] == 0 {
+		p.counts, p.offset = p.counts[1:], p.offset+1
+	}
 	return p
 }
 

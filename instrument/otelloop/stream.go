@@ -95,6 +95,7 @@ func (st *stream) news(subject subject, r *reading) told {
 	if n := len(r.exemplars); n > 0 {
 		now.exemplar = r.exemplars[n-1].time
 	}
+	now.points = make([]point, 0, len(before.points))
 	for i := range r.points {
 		p := &r.points[i]
 		if st.temporalityOf(p.metric) != metricdata.DeltaTemporality {
@@ -104,8 +105,11 @@ func (st *stream) news(subject subject, r *reading) told {
 		if before.time.IsZero() {
 			continue
 		}
-		if j := slices.IndexFunc(before.points, func(q point) bool { return q.metric == p.metric && q.label == p.label }); j >= 0 {
-			*p = p.since(&before.points[j])
+		for j := range before.points {
+			if q := &before.points[j]; q.metric == p.metric && q.label == p.label {
+				*p = p.since(q)
+				break
+			}
 		}
 		p.start = before.time
 	}

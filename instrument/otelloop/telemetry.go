@@ -1,6 +1,7 @@
 package otelloop
 
 import (
+	"context"
 	"sync"
 
 	"go.opentelemetry.io/otel"
@@ -84,6 +85,9 @@ func (t *Telemetry) follow(providers providers, tracing *instrument.TraceOptions
 
 	stopTracing, stopped := func() {}, make(chan struct{})
 	if source, ok := t.source.(instrument.TraceSource); ok && tracing != nil {
+		if tracing.Wanted == nil {
+			tracing.Wanted = func(ctx context.Context) bool { return parentOf(ctx).IsSampled() }
+		}
 		t.health.tracer = instrument.NewTracer(*tracing)
 		stopTracing = source.Trace(t.health.tracer)
 		readers.Go(func() { record(t.health.tracer, providers, stopped) })

@@ -34,14 +34,20 @@ func (r *recorder) start(parent trace.SpanContext, name string, start time.Time,
 }
 
 func (r *recorder) iteration(it *instrument.IterationTrace) {
-	root := r.span(trace.SpanContext{}, "eventloop.iteration", it.Interval, slices.Concat(r.thread,
-		[]attribute.KeyValue{attribute.Int64("eventloop.iteration.number", int64(it.Number)), attribute.Bool("eventloop.iteration.slow", it.Slow)},
-		known(attribute.Int("eventloop.iteration.omitted_callbacks", it.Omitted)),
-	))
+	var root trace.SpanContext
+	if !it.ContextsOnly {
+		root = r.span(root, "eventloop.iteration", it.Interval, slices.Concat(r.thread,
+			[]attribute.KeyValue{attribute.Int64("eventloop.iteration.number", int64(it.Number)), attribute.Bool("eventloop.iteration.slow", it.Slow)},
+			known(attribute.Int("eventloop.iteration.omitted_callbacks", it.Omitted)),
+		))
+	}
 	for _, phase := range it.Phases {
-		span := r.span(root, "eventloop.phase "+phase.Phase.String(), phase.Interval, []attribute.KeyValue{
-			keyPhase.String(phase.Phase.String()), attribute.Int64("eventloop.callback.count", int64(phase.Count)),
-		})
+		var span trace.SpanContext
+		if root.IsSampled() {
+			span = r.span(root, "eventloop.phase "+phase.Phase.String(), phase.Interval, []attribute.KeyValue{
+				keyPhase.String(phase.Phase.String()), attribute.Int64("eventloop.callback.count", int64(phase.Count)),
+			})
+		}
 		for i := range phase.Callbacks {
 			r.callback(span, phase.Phase, &phase.Callbacks[i])
 		}
@@ -49,7 +55,7 @@ func (r *recorder) iteration(it *instrument.IterationTrace) {
 }
 
 // callback records a call in its request's trace, if it has one, and under its phase if it was
-// slow. Where there are both, each links to the other's trace.
+// slow and the phase has a span. Where there are both, each links to the other's trace.
 func (r *recorder) callback(phaseSpan trace.SpanContext, phase instrument.Phase, call *instrument.CallbackTrace) {
 	const name = "eventloop.callback"
 	attributes := slices.Concat(r.thread, codeAttributes(call.Callback), known(keyPhase.String(phase.String()), text(keyHandle, call.Handle)))
@@ -57,7 +63,7 @@ func (r *recorder) callback(phaseSpan trace.SpanContext, phase instrument.Phase,
 	if request := parentOf(call.Context); request.IsValid() {
 		links = append(links, trace.Link{SpanContext: r.span(request, name, call.Interval, attributes, trace.Link{SpanContext: phaseSpan})})
 	}
-	if call.End.Sub(call.Start) >= r.slowCallback {
+	if phaseSpan.IsValid() && call.End.Sub(call.Start) >= r.slowCallback {
 		r.span(phaseSpan, name, call.Interval, attributes, links...)
 	}
 }
