@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"net/http"
 	"os"
 
 	"github.com/spf13/pflag"
@@ -24,6 +26,8 @@ type watching struct {
 
 	agent *agent.Agent
 	tally *report.Tally
+	// metrics is the Prometheus page.
+	metrics http.Handler
 	// afterwards is what to do, in order, once the agent has closed.
 	afterwards []func() error
 }
@@ -53,12 +57,16 @@ func (w *watching) attach(out io.Writer) (err error) {
 		}
 		w.afterwards = append(w.afterwards, report.JSON(w.agent, file).Wait, file.Close)
 	}
+	var flush func() error
+	if w.metrics, flush, err = startExport(context.Background(), w.agent); err != nil {
+		return errors.Join(err, w.close())
+	}
 	text, tally := report.Text(w.agent, out)
 	w.tally = tally
 	w.afterwards = append(w.afterwards, func() error {
 		_ = text.Wait() // there is nowhere to say that the terminal has gone
 		return nil
-	})
+	}, flush)
 	return nil
 }
 
