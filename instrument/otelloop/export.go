@@ -18,8 +18,6 @@ import (
 	"github.com/loopscope/loopscope/instrument/otelloop/internal/otlp"
 )
 
-var errShutdown = errors.New("shutting down")
-
 // Exporter sends a source's telemetry over OTLP, each process as a resource of its own.
 type Exporter struct {
 	telemetry *Telemetry
@@ -29,7 +27,7 @@ type Exporter struct {
 	logs    *logQueue
 	metrics *otlp.MetricClient
 
-	stopPushing context.CancelCauseFunc
+	stopPushing func(context.Context)
 }
 
 // Export starts exporting as the OTEL_* variables say. A signal is exported only if an endpoint
@@ -60,8 +58,7 @@ func Export(ctx context.Context, source instrument.Source) (*Exporter, error) {
 	}
 	t.follow(e, tracing)
 	if e.metrics != nil {
-		ctx, e.stopPushing = context.WithCancelCause(context.WithoutCancel(ctx))
-		go e.pushEvery(ctx)
+		e.stopPushing = e.startPushing()
 	}
 	return e, nil
 }
@@ -79,7 +76,7 @@ func (e *Exporter) Flush(ctx context.Context) error {
 func (e *Exporter) Shutdown(ctx context.Context) error {
 	e.telemetry.Close()
 	return e.eachSignal(ctx, (*spanQueue).Shutdown, (*logQueue).Shutdown, func(e *Exporter, ctx context.Context) error {
-		e.stopPushing(errShutdown)
+		e.stopPushing(ctx)
 		return errors.Join(e.push(ctx), e.metrics.Shutdown(ctx))
 	})
 }

@@ -11,18 +11,34 @@ import (
 // subjectsPerRequest keeps a request near 1 MiB, a quarter of what a gRPC receiver takes.
 const subjectsPerRequest = 64
 
-// pushEvery exports metrics until ctx ends. A slow receiver makes exports rarer, never more at once.
-func (e *Exporter) pushEvery(ctx context.Context) {
-	ticker := time.NewTicker(e.metrics.Interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-e.telemetry.stream.crowded:
-		case <-ctx.Done():
-			return
+// startPushing exports metrics at every interval. A slow receiver makes exports rarer, never more
+// at once. Stopping lets one that is under way finish, since cut short it might arrive and yet be
+// sent again.
+func (e *Exporter) startPushing() (stop func(context.Context)) {
+	pushing, abort := context.WithCancel(context.Background())
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		ticker := time.NewTicker(e.metrics.Interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+			case <-e.telemetry.stream.crowded:
+			case <-stopping:
+				return
+			}
+			_ = e.push(pushing) // counted and logged
 		}
-		_ = e.push(ctx) // counted and logged
+	}()
+	return func(ctx context.Context) {
+		close(stopping)
+		select {
+		case <-stopped:
+		case <-ctx.Done():
+		}
+		abort()
+		<-stopped
 	}
 }
 
@@ -44,9 +60,7 @@ func (e *Exporter) push(ctx context.Context) error {
 		if err == nil {
 			arrived, err = e.metrics.Send(ctx, payload)
 		}
-		if context.Cause(ctx) != errShutdown {
-			t.health.exported(otlp.Metrics, err)
-		}
+		t.health.exported(otlp.Metrics, err)
 		if !arrived {
 			t.stream.retry(rest, ended)
 			return err

@@ -74,10 +74,10 @@ func TestEndedLoopIsExportedOnce(t *testing.T) {
 func TestManyEndedLoopsDoNotWaitForTheInterval(t *testing.T) {
 	receiver, source := otlptest.Start(t), new(source)
 	exportTo(t, receiver, source, "OTEL_METRIC_EXPORT_INTERVAL", "3600000")
-	for pid := range maxEnded / 4 {
+	for pid := range crowd {
 		source.End(exited(snapshot(pid + 1)))
 	}
-	await(t, "their metrics", func() bool { return len(receiver.Points("eventloop.iterations")) == maxEnded/4 })
+	await(t, "their metrics", func() bool { return len(receiver.Points("eventloop.iterations")) == crowd })
 }
 
 func TestLoopsAreBounded(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 const (
 	// endedPatience is how long a loop's last snapshot is offered to a collector that does not take it.
 	endedPatience = 10 * time.Minute
+	// crowd is how many ended loops bring the next export forward.
+	crowd = 250
 	// forgetAfter is how many exports may miss a subject before its past is forgotten. One is too
 	// few: a loop is missing between its exit and the notice of it.
 	forgetAfter = 3
@@ -55,7 +57,7 @@ func (st *stream) end(last *instrument.Snapshot) {
 		st.ended = slices.Delete(st.ended, 0, 1)
 		st.health.drop(droppedEnded, 1)
 	}
-	if st.ended = append(st.ended, last); len(st.ended) == maxEnded/4 {
+	if st.ended = append(st.ended, last); len(st.ended) == crowd {
 		select {
 		case st.crowded <- struct{}{}:
 		default:

@@ -9,10 +9,11 @@ import (
 	"github.com/loopscope/loopscope/instrument"
 )
 
-// maxLoops bounds the running loops in one export or scrape, and maxEnded those that have ended.
+// maxLoops bounds the running loops in one export or scrape, and maxEnded those that have ended,
+// which when watching stops is all of them.
 const (
 	maxLoops = 2000
-	maxEnded = 1000
+	maxEnded = maxLoops
 )
 
 // subject is something that has metrics: a loop, a process's pool, or loopscope itself.

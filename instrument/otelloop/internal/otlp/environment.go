@@ -73,16 +73,17 @@ func FromEnvironment(ctx context.Context) (c Clients, err error) {
 	switch {
 	case traces == nil:
 	case traces.grpc:
-		c.Spans, errs[0] = otlptracegrpc.New(ctx, withAddress(traces, otlptracegrpc.WithEndpoint)...)
+		c.Spans, errs[0] = otlptracegrpc.New(ctx, options(traces, otlptracegrpc.WithEndpoint, otlptracegrpc.WithInsecure)...)
 	default:
-		c.Spans, errs[0] = otlptracehttp.New(ctx, otlptracehttp.WithEncoding(otlptracehttp.EncodingProtobuf))
+		protobuf := otlptracehttp.WithEncoding(otlptracehttp.EncodingProtobuf)
+		c.Spans, errs[0] = otlptracehttp.New(ctx, append(options(traces, otlptracehttp.WithEndpoint, otlptracehttp.WithInsecure), protobuf)...)
 	}
 	switch {
 	case logs == nil:
 	case logs.grpc:
-		c.Logs, errs[1] = otlploggrpc.New(ctx, withAddress(logs, otlploggrpc.WithEndpoint)...)
+		c.Logs, errs[1] = otlploggrpc.New(ctx, options(logs, otlploggrpc.WithEndpoint, otlploggrpc.WithInsecure)...)
 	default:
-		c.Logs, errs[1] = otlploghttp.New(ctx)
+		c.Logs, errs[1] = otlploghttp.New(ctx, options(logs, otlploghttp.WithEndpoint, otlploghttp.WithInsecure)...)
 	}
 	if metrics != nil {
 		errs[2] = c.Metrics.open(ctx, metrics)
@@ -95,15 +96,21 @@ type route struct {
 	grpc bool
 	// address is a gRPC endpoint given as host:port, which other languages' SDKs take and Go's does not.
 	address string
+	// plain says to use the specification's default, http://localhost, where Go's SDK would use https.
+	plain   bool
 	tls     *tls.Config
 	timeout time.Duration
 }
 
-func withAddress[Option any](r *route, with func(string) Option) []Option {
-	if r.address == "" {
-		return nil
+// options returns what an exporter cannot learn of a route from the environment.
+func options[Option any](r *route, withEndpoint func(string) Option, withInsecure func() Option) []Option {
+	switch {
+	case r.address != "":
+		return []Option{withEndpoint(r.address)}
+	case r.plain:
+		return []Option{withInsecure()}
 	}
-	return []Option{with(r.address)}
+	return nil
 }
 
 // environment reads variables and keeps the first error.
@@ -160,7 +167,12 @@ func (e *environment) route(signal Signal) *route {
 	}
 
 	name, endpoint := setting(signal, "ENDPOINT")
-	if u, err := url.Parse(endpoint); endpoint == "" || err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") {
+	if endpoint == "" {
+		_, insecure := setting(signal, "INSECURE")
+		r.plain = r.tls == nil && insecure == ""
+		return r
+	}
+	if u, err := url.Parse(endpoint); err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") {
 		return r
 	}
 	if _, _, err := net.SplitHostPort(endpoint); err == nil && r.grpc && !strings.Contains(endpoint, "/") {

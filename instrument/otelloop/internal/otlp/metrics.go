@@ -46,12 +46,13 @@ func (c *MetricClient) Send(ctx context.Context, payload []byte) (arrived bool, 
 
 func (c *MetricClient) open(ctx context.Context, r *route) (err error) {
 	if r.grpc {
-		options := withAddress(r, otlpmetricgrpc.WithEndpoint)
-		c.Exporter, err = otlpmetricgrpc.New(ctx, append(options, otlpmetricgrpc.WithDialOption(grpc.WithUnaryInterceptor(swapMessage)))...)
+		swap := otlpmetricgrpc.WithDialOption(grpc.WithUnaryInterceptor(swapMessage))
+		c.Exporter, err = otlpmetricgrpc.New(ctx, append(options(r, otlpmetricgrpc.WithEndpoint, otlpmetricgrpc.WithInsecure), swap)...)
 		return err
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: r.tls, ForceAttemptHTTP2: true, IdleConnTimeout: 90 * time.Second}
-	c.Exporter, err = otlpmetrichttp.New(ctx, otlpmetrichttp.WithHTTPClient(&http.Client{Transport: &swapBody{next: transport}, Timeout: r.timeout}))
+	swap := otlpmetrichttp.WithHTTPClient(&http.Client{Transport: &swapBody{next: transport}, Timeout: r.timeout})
+	c.Exporter, err = otlpmetrichttp.New(ctx, append(options(r, otlpmetrichttp.WithEndpoint, otlpmetrichttp.WithInsecure), swap)...)
 	return err
 }
 
