@@ -2,13 +2,20 @@ package otelloop
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/instrument/otelloop/otlptest"
@@ -84,13 +91,30 @@ func TestBadVariablesAreNamed(t *testing.T) {
 	}
 }
 
-func TestTLSHeadersAndCompression(t *testing.T) {
-	receiver, source := otlptest.New(t), new(source).set(snapshot(1))
+// startTLS starts a receiver that wants a client's certificate, and sets the variables for it.
+func startTLS(t *testing.T) *otlptest.Receiver {
+	receiver := otlptest.New(t)
+	receiver.EnableHTTP2, receiver.TLS = true, &tls.Config{ClientAuth: tls.RequireAnyClientCert}
 	receiver.StartTLS()
-	certificate := filepath.Join(t.TempDir(), "ca.pem")
-	must(t, os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: receiver.Certificate().Raw}), 0o600))
-	_, stop := exportTo(t, receiver, source, "OTEL_EXPORTER_OTLP_CERTIFICATE", certificate,
-		"OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20abc", "OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+	key, err := x509.MarshalPKCS8PrivateKey(receiver.TLS.Certificates[0].PrivateKey)
+	must(t, err)
+	for option, block := range map[string]*pem.Block{
+		"CERTIFICATE":        {Type: "CERTIFICATE", Bytes: receiver.Certificate().Raw},
+		"CLIENT_CERTIFICATE": {Type: "CERTIFICATE", Bytes: receiver.Certificate().Raw},
+		"CLIENT_KEY":         {Type: "PRIVATE KEY", Bytes: key},
+	} {
+		file := filepath.Join(t.TempDir(), "file.pem")
+		must(t, os.WriteFile(file, pem.EncodeToMemory(block), 0o600))
+		t.Setenv("OTEL_EXPORTER_OTLP_"+option, file)
+	}
+	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20abc")
+	t.Setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+	return receiver
+}
+
+func TestTLSHeadersAndCompressionOverHTTP(t *testing.T) {
+	receiver, source := startTLS(t), new(source).set(snapshot(1))
+	_, stop := exportTo(t, receiver, source)
 	source.Publish(stall(1, instrument.Ended, 200))
 	stop()
 	for _, signal := range signals {
@@ -98,6 +122,23 @@ func TestTLSHeadersAndCompression(t *testing.T) {
 		equal(t, signal, header.Get("Authorization")+" "+header.Get("Content-Encoding"), "Bearer abc gzip")
 	}
 	only(t, receiver.Points("eventloop.lag"))
+}
+
+func TestTLSHeadersAndCompressionOverGRPC(t *testing.T) {
+	receiver, source := startTLS(t), new(source)
+	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+		return errors.Join(stream.RecvMsg(new(emptypb.Empty)), stream.SendMsg(new(emptypb.Empty)))
+	}))
+	var calls atomic.Int64
+	receiver.Intercept(func(w http.ResponseWriter, r *http.Request) {
+		calls.Add(1)
+		equal(t, r.URL.Path, r.Header.Get("Authorization")+" "+r.Header.Get("Grpc-Encoding"), "Bearer abc gzip")
+		server.ServeHTTP(w, r)
+	})
+	_, stop := exportTo(t, receiver, source, "OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+	source.Publish(stall(1, instrument.Ended, 200))
+	stop()
+	equal(t, "calls", calls.Load(), 3)
 }
 
 // While the receiver hangs, notices are still read, the queues stay bounded, and every span

@@ -113,7 +113,11 @@ func TestOwnAttributesDoNotDescribeOtherProcesses(t *testing.T) {
 	}
 	has(t, resources["api1"], map[string]any{"service.version": "9"})
 	has(t, resources["api2"], map[string]any{"service.version": nil, "k8s.daemonset.name": nil})
-	has(t, receiver.Logs("eventloop.stall")[1].Resource, map[string]any{"service.name": "api2", "service.version": ""})
+	versions := map[string]any{}
+	for _, event := range receiver.Logs("eventloop.stall") {
+		versions[event.Resource["service.name"].(string)] = event.Resource["service.version"]
+	}
+	has(t, versions, map[string]any{"api1": "9", "api2": ""})
 	has(t, only(t, receiver.Points("process.memory.usage")).Resource, map[string]any{"service.name": "loopscope", "service.version": nil})
 }
 

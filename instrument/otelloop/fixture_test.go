@@ -114,7 +114,7 @@ func exportTo(t *testing.T, receiver *otlptest.Receiver, source instrument.Sourc
 	}
 	exporter, err := Export(t.Context(), source)
 	must(t, err)
-	stop := sync.OnceFunc(func() { must(t, exporter.Shutdown(context.Background())) })
+	stop := sync.OnceFunc(func() { equal(t, "shutdown", exporter.Shutdown(context.Background()), nil) })
 	t.Cleanup(stop)
 	return exporter, stop
 }

@@ -53,7 +53,7 @@ type Receiver struct {
 // Start returns a receiver that runs until the test ends.
 func Start(t testing.TB) *Receiver {
 	r := New(t)
-	r.Server.Start()
+	r.Start()
 	return r
 }
 
@@ -117,13 +117,15 @@ func filter[T any](r *Receiver, all *[]T, keep func(T) bool) (kept []T) {
 }
 
 func (r *Receiver) serve(w http.ResponseWriter, request *http.Request) {
-	body, err := readBody(request)
 	r.mu.Lock()
-	if intercept := r.intercept; intercept != nil {
-		r.mu.Unlock()
+	intercept := r.intercept
+	r.mu.Unlock()
+	if intercept != nil {
 		intercept(w, request)
 		return
 	}
+	body, err := readBody(request)
+	r.mu.Lock()
 	defer r.mu.Unlock()
 	signal := strings.TrimPrefix(request.URL.Path, "/v1/")
 	keep := map[string]func([]byte) error{"traces": r.keepSpans, "logs": r.keepLogs, "metrics": r.keepPoints}[signal]
