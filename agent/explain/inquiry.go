@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/probes/libuv"
 	"github.com/loopscope/loopscope/probes/stack"
 )
 
@@ -29,6 +30,7 @@ type Inquiry struct {
 	profile profile
 	// shares holds the samples' weights by the cause seen, then by the cause meant.
 	shares    map[instrument.Cause]map[instrument.Cause]float64
+	phases    [instrument.PhaseSlots]float64
 	callbacks []uint64
 	last      time.Time
 	failure   error
@@ -68,6 +70,9 @@ func (q *Inquiry) add(s stack.Sample, weight float64) {
 		q.shares[r.seen] = map[instrument.Cause]float64{}
 	}
 	q.shares[r.seen][r.meant] += weight
+	if phase := libuv.PhaseOf(s.Native); phase != instrument.NoPhase {
+		q.phases[phase] += weight
+	}
 	q.profile.add(sighting{reason: r, stack: blame(s), cut: s.Cut, note: s.Reason, count: 1, weight: weight})
 	if s.Reason == "" && r.meant != instrument.CauseGC {
 		q.callbacks = append(q.callbacks[max(len(q.callbacks)+1-recentSamples, 0):], callback(s))
@@ -123,6 +128,7 @@ func (q *Inquiry) Fill(e *instrument.Event) {
 		}
 	}
 
+	e.Phase = instrument.Phase(slices.Index(q.phases[:], slices.Max(q.phases[:])))
 	chief := q.profile.chief(e.Cause, e.Syscall)
 	e.Stack, e.StackCut, e.StackNote, e.Samples = chief.stack, chief.cut, chief.note, q.profile.samples()
 	if chief.cut && chief.note == "" {
