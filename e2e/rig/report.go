@@ -68,8 +68,14 @@ type Loopscope struct {
 // StartLoopscope starts "loopscope command --json FILE arguments...", with more variables in its environment.
 func StartLoopscope(t testing.TB, environment []string, command string, arguments ...string) *Loopscope {
 	t.Helper()
+	return startThrough(t, nil, environment, command, arguments)
+}
+
+func startThrough(t testing.TB, wrapper, environment []string, command string, arguments []string) *Loopscope {
+	t.Helper()
 	path := filepath.Join(t.TempDir(), "report.jsonl")
-	cmd := Command(Binary(t), append([]string{command, "--json", path}, arguments...)...)
+	line := slices.Concat(wrapper, []string{Binary(t), command, "--json", path}, arguments)
+	cmd := Command(line[0], line[1:]...)
 	cmd.Env = append(cmd.Env, environment...)
 	return &Loopscope{Start(t, cmd), path}
 }
@@ -81,17 +87,9 @@ func (l *Loopscope) Report() Report {
 }
 
 // AwaitEvent waits for a report of an event that matches, and returns the first.
-func (l *Loopscope) AwaitEvent(what string, matches func(instrument.Event) bool) (event instrument.Event) {
+func (l *Loopscope) AwaitEvent(what string, matches func(instrument.Event) bool) instrument.Event {
 	l.t.Helper()
-	Eventually(l.t, what, func() bool {
-		events := l.Report().Events
-		i := slices.IndexFunc(events, matches)
-		if i >= 0 {
-			event = events[i]
-		}
-		return i >= 0
-	})
-	return event
+	return await(l.t, what, func() []instrument.Event { return l.Report().Events }, matches)
 }
 
 // Run runs a program under "loopscope run" to its end, which must be a success. It returns the

@@ -57,9 +57,16 @@ var build = sync.OnceValues(func() (string, error) {
 	return path, nil
 })
 
+// Guest reports whether the test runs in an emulated machine. That has no compiler, so its
+// programs are built beforehand and put in /bin.
+func Guest() bool { return os.Getenv("RIG_GUEST") != "" }
+
 // Binary builds loopscope, once, and returns its path.
 func Binary(t testing.TB) string {
 	t.Helper()
+	if Guest() {
+		return "/bin/loopscope"
+	}
 	path, err := build()
 	if err != nil {
 		t.Fatal(err)
@@ -70,7 +77,11 @@ func Binary(t testing.TB) string {
 // Compile builds a C program with optimization and debug information, and returns its path.
 func Compile(t testing.TB, source string, flags ...string) string {
 	t.Helper()
-	program := filepath.Join(t.TempDir(), strings.TrimSuffix(filepath.Base(source), filepath.Ext(source)))
+	name := strings.TrimSuffix(filepath.Base(source), filepath.Ext(source))
+	if Guest() {
+		return "/bin/" + name
+	}
+	program := filepath.Join(t.TempDir(), name)
 	if output, err := exec.Command("gcc", append([]string{"-O2", "-g", "-o", program, source}, flags...)...).CombinedOutput(); err != nil {
 		t.Fatalf("compile %s: %v\n%s", source, err, output)
 	}
