@@ -21,7 +21,7 @@ type host struct {
 
 func newHost(t *testing.T) *host {
 	t.Helper()
-	init := rig.Start(t, rig.Command("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", "echo up; exec sleep 100000"))
+	init := rig.Start(t, rig.Command("unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", "echo up; exec sleep 100000"))
 	init.Await("up")
 	namespaces := fmt.Sprintf("/proc/%d/ns/", init.PID())
 	return &host{t, []string{"nsenter", "--pid=" + namespaces + "pid_for_children", "--mount=" + namespaces + "mnt", "--wd=.", "--"}}

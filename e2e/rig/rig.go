@@ -130,7 +130,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
-	cmd.SysProcAttr.Setsid = true
+	cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Pdeathsig = true, syscall.SIGKILL
 	if err := errors.Join(cmd.Start(), stdin.Close()); err != nil {
 		t.Fatal(err)
 	}
@@ -139,9 +139,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 		close(p.ended)
 	}()
 	t.Cleanup(func() {
-		select {
-		case <-p.ended: // its id may be another's by now
-		default:
+		if p.Running() { // else its id may be another's by now
 			_ = syscall.Kill(-p.PID(), syscall.SIGKILL)
 			<-p.ended
 		}
@@ -156,6 +154,16 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 
 // PID returns the process's id.
 func (p *Process) PID() int { return p.Process.Pid }
+
+// Running reports whether the process has not yet ended.
+func (p *Process) Running() bool {
+	select {
+	case <-p.ended:
+		return false
+	default:
+		return true
+	}
+}
 
 // Output returns all that the process has printed so far, on either stream.
 func (p *Process) Output() string {
@@ -184,8 +192,11 @@ func (p *Process) Signal(s os.Signal) {
 func (p *Process) Await(text string) (rest string) {
 	p.t.Helper()
 	Eventually(p.t, fmt.Sprintf("%s to print %q", filepath.Base(p.Path), text), func() (whole bool) {
+		ended := !p.Running()
 		_, rest, _ = strings.Cut(p.Output(), text)
-		rest, _, whole = strings.Cut(rest, "\n")
+		if rest, _, whole = strings.Cut(rest, "\n"); ended && !whole {
+			p.t.Fatalf("%s ended without printing %q", filepath.Base(p.Path), text)
+		}
 		return whole
 	})
 	return strings.TrimSpace(rest)
