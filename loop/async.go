@@ -11,13 +11,16 @@ import (
 
 // Async lets any goroutine have a function called on the loop. It is active until it is closed,
 // so it also serves to keep alive a loop that waits only for [Loop.Post].
-type Async struct {
+type Async struct{ async }
+
+// async is a handle that other goroutines set off.
+type async struct {
 	resource
 	fn func()
 	// pc is the user's callback, which fn may wrap.
 	pc   uintptr
 	sent atomic.Bool
-	link ring.Link[Async]
+	link ring.Link[async]
 }
 
 // NewAsync returns a handle that calls fn in the poll phase after Send.
@@ -41,7 +44,7 @@ func (l *Loop) accepts(op string, hasCallback bool) error {
 	return nil
 }
 
-func (a *Async) start(l *Loop, kind record.Kind, self Handle, list *pass[Async], pc uintptr, fn func()) {
+func (a *async) start(l *Loop, kind record.Kind, self Handle, list *pass[async], pc uintptr, fn func()) {
 	a.open(l, kind, self)
 	a.fn, a.pc, a.link.Owner = fn, pc, a
 	list.list.PushBack(&a.link)
@@ -50,14 +53,16 @@ func (a *Async) start(l *Loop, kind record.Kind, self Handle, list *pass[Async],
 
 // Send has the callback called at least once more. Sends that come before that call share it.
 // Send is safe from any goroutine, and does nothing after Close.
-func (a *Async) Send() {
+func (a *Async) Send() { a.send() }
+
+func (a *async) send() {
 	if !a.sent.Load() && !a.sent.Swap(true) {
 		a.loop.wake()
 	}
 }
 
 // Close releases the handle. A send that has not been delivered is dropped.
-func (a *Async) Close() {
+func (a *async) Close() {
 	a.sent.Store(true)
 	a.link.Remove()
 	a.beginClose()
@@ -65,7 +70,7 @@ func (a *Async) Close() {
 
 func (a *Async) String() string { return a.describe("calling " + meter.Function(a.pc).String()) }
 
-func (l *Loop) runAsyncs(asyncs *pass[Async]) {
+func (l *Loop) runAsyncs(asyncs *pass[async]) {
 	asyncs.begin()
 	for a := asyncs.unvisited.Front(); a != nil; a = asyncs.unvisited.Front() {
 		asyncs.list.PushBack(&a.link)

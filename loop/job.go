@@ -57,12 +57,17 @@ func (l *Loop) Work(ctx context.Context, work func() error, done func(error)) (*
 	if err := l.accepts("queue work", work != nil); err != nil {
 		return nil, err
 	}
-	j := &Job{ctx: ctx, work: work, done: done}
+	j := newJob(ctx, "", work, done)
 	j.job.PC = meter.PC(work)
+	return l.submit(record.Work, j), nil
+}
+
+func newJob(ctx context.Context, name string, work func() error, done func(error)) *Job {
+	j := &Job{ctx: ctx, name: name, work: work, done: done}
 	if done != nil {
 		j.pc = meter.PC(done)
 	}
-	return l.submit(record.Work, j), nil
+	return j
 }
 
 // fetch queues an operation that has a result.
@@ -78,20 +83,15 @@ func fetch[T any](ctx context.Context, l *Loop, kind record.Kind, name string, w
 	}), nil
 }
 
-// perform queues an operation that has only an error to tell.
-func (l *Loop) perform(ctx context.Context, kind record.Kind, name string, work func() error, done func(error)) (*Job, error) {
-	if err := l.accepts(name, done != nil); err != nil {
-		return nil, err
-	}
-	return l.submit(kind, &Job{ctx: ctx, name: name, pc: meter.PC(done), work: work, done: done}), nil
-}
-
 func (l *Loop) submit(kind record.Kind, j *Job) *Job {
 	j.loop, j.link.Owner = l, j
 	j.job.Kind, j.job.Task, j.job.Monitor = kind, (*task)(j), l.monitor
 	l.jobs.PushBack(&j.link)
 	l.request(kind, 1)
 	threads.Submit(&j.job)
+	if l.monitor != nil && l.monitor.Dozing() { // the loop is not running
+		l.monitor.Rouse()
+	}
 	return j
 }
 
@@ -110,10 +110,8 @@ func (j *Job) Cancel() bool {
 type task Job
 
 func (t *task) Run() {
-	if t.ctx != nil {
-		if t.err = t.ctx.Err(); t.err != nil {
-			return
-		}
+	if t.err = t.ctx.Err(); t.err != nil {
+		return
 	}
 	t.started, t.err = true, errGoexit
 	t.err = t.work()

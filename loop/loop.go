@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -36,6 +37,8 @@ type Config struct {
 	Threshold time.Duration
 	// Unmeasured turns the instrument off.
 	Unmeasured bool
+	// Resolver looks up names. Nil means the default one.
+	Resolver *net.Resolver
 }
 
 // Loop is an event loop. See the package's contract for what may be called from where.
@@ -43,7 +46,8 @@ type Loop struct {
 	meter  meter.Meter
 	poller poller.Poller
 	// monitor outlives the meter's use of it. It is nil if the loop is not measured.
-	monitor *meter.Monitor
+	monitor  *meter.Monitor
+	resolver *net.Resolver
 
 	now time.Duration
 	// base is the context given to Run.
@@ -64,14 +68,13 @@ type Loop struct {
 	due                  queue[*Timer]
 	idle, prepare, check pass[Hook]
 	// asyncs are the user's; late ones, for signals and child exits, run after them.
-	asyncs, late pass[Async]
+	asyncs, late pass[async]
 	pending      queue[completion]
 	// closing holds the handles that wait for their close callbacks, and closingNow those whose
 	// turn has come.
 	closing, closingNow []*handle
 
 	io    ioState
-	drain *drain
 	inbox inbox
 }
 
@@ -87,7 +90,7 @@ func New(config Config) (*Loop, error) {
 	if err != nil {
 		return nil, fmt.Errorf("new loop: %w", err)
 	}
-	l := &Loop{base: context.Background(), now: meter.Now()}
+	l := &Loop{base: context.Background(), now: meter.Now(), resolver: config.Resolver}
 	if l.poller, err = newPoller(); err != nil {
 		return nil, fmt.Errorf("new loop: %w", err)
 	}
@@ -138,7 +141,7 @@ func (l *Loop) closeAll() {
 // Alive reports whether the loop has an active handle that is referenced, an active request,
 // a callback that is pending or posted, or a handle that is closing.
 func (l *Loop) Alive() bool {
-	return l.referenced > 0 || l.requests > 0 || !l.pending.empty() || l.isClosing() || l.inbox.hasPosts()
+	return l.referenced > 0 || l.requests > 0 || !l.pending.empty() || !l.due.empty() || l.isClosing() || l.inbox.hasPosts()
 }
 
 // Stop makes Run return when the iteration has finished. Before Run, it makes the next Run

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"fmt"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -99,7 +100,11 @@ type ioState struct {
 	// batch counts the polls that returned events.
 	batch  uint64
 	buffer []byte
-	spare  spare
+	// spare is kept to be closed when descriptors run out.
+	spare *os.File
+	// served counts the open connections that were accepted or adopted.
+	served   int
+	notifier *notifier
 }
 
 func (io *ioState) readBuffer() []byte {
@@ -109,7 +114,29 @@ func (io *ioState) readBuffer() []byte {
 	return io.buffer
 }
 
-func (io *ioState) close() error { return io.spare.close() }
+func (io *ioState) close() error {
+	if io.spare == nil {
+		return nil
+	}
+	return io.spare.Close()
+}
+
+// perEventCap caps the reads or accepts for one event, so that a busy socket cannot starve the rest.
+const perEventCap = 32
+
+// burst paces a socket that cannot tell whether more is waiting. It holds the last batch in which
+// the socket was ready.
+type burst uint64
+
+// allowance returns how often to read now. It is once, which spares a call that finds nothing,
+// unless the socket was ready in the last batch too.
+func (b *burst) allowance(batch uint64) int {
+	again := uint64(*b) == batch-1
+	if *b = burst(batch); again {
+		return perEventCap
+	}
+	return 1
+}
 
 // watcher connects a descriptor to the handle that waits for it.
 type watcher struct {

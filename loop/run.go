@@ -130,6 +130,8 @@ func (l *Loop) timeout(mode mode, hadWork bool) (time.Duration, record.Reason) {
 		return 0, record.HandleClosing
 	case mode == once && hadWork:
 		return 0, record.OnceHadWork
+	case !l.due.empty():
+		return 0, record.TimerDue
 	case len(l.timers.entries) == 0:
 		return forever, record.NoTimer
 	case l.timers.earliest() <= l.now:

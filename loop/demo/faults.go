@@ -3,11 +3,14 @@ package demo
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"log/slog"
 	"os"
 	"os/exec"
 	"sync"
 	"time"
+
+	"github.com/loopscope/loopscope/loop"
 )
 
 // A stalling fault holds the loop for stallFor in every stallEvery.
@@ -97,8 +100,9 @@ func resizeImage() error {
 	return nil
 }
 
+// report logs an error, unless it comes of the demo being closed.
 func report(err error) {
-	if err != nil {
+	if err != nil && !errors.Is(err, loop.ErrCanceled) && !errors.Is(err, loop.ErrClosed) {
 		slog.Warn("demo", "error", err)
 	}
 }

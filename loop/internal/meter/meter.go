@@ -207,7 +207,7 @@ func (m *Meter) openStretch(start, waited time.Duration) {
 		m.trace = tracing{tracer: tracer}
 	}
 	if monitor.dozing.Load() {
-		monitor.rouse()
+		monitor.Rouse()
 	}
 }
 

@@ -135,8 +135,11 @@ func (m *Monitor) publish(e instrument.Event) {
 	m.set.feed.Publish(e)
 }
 
-// rouse wakes a watchdog that dozes.
-func (m *Monitor) rouse() {
+// Dozing reports whether the watchdog has found nothing to watch, and waits to be roused.
+func (m *Monitor) Dozing() bool { return m.dozing.Load() }
+
+// Rouse wakes a watchdog that dozes.
+func (m *Monitor) Rouse() {
 	m.dozing.Store(false)
 	select {
 	case m.roused <- struct{}{}:
@@ -148,7 +151,7 @@ func (m *Monitor) rouse() {
 func (m *Monitor) stallEnded(e ending) {
 	select {
 	case m.endings <- e:
-		m.rouse()
+		m.Rouse()
 	default:
 		m.lost.Add(1)
 		m.set.lost.Add(1)

@@ -48,6 +48,7 @@ type stall struct {
 	monitor *Monitor
 	id      string
 	start   time.Duration
+	began   time.Time
 	flight  []record.Turn
 
 	// The stretch was sampled from first to seen.
@@ -75,7 +76,7 @@ type stall struct {
 
 func newStall(m *Monitor, start time.Duration) *stall {
 	return &stall{
-		monitor: m, id: instrument.NewID(), start: start, nextStack: start + m.threshold*6/10,
+		monitor: m, id: instrument.NewID(), start: start, began: wall(start), nextStack: start + m.threshold*6/10,
 		sites: map[site]time.Duration{}, spent: map[instrument.Cause]time.Duration{}, waits: map[wait]time.Duration{},
 	}
 }
@@ -182,7 +183,7 @@ func (s *stall) ended(end ending) instrument.Event {
 
 func (s *stall) event(state instrument.State, end time.Duration) instrument.Event {
 	e := instrument.Event{
-		Type: instrument.Stall, ID: s.id, State: state, Start: wall(s.start), DurationMS: instrument.Ms(end - s.start),
+		Type: instrument.Stall, ID: s.id, State: state, Start: s.began, DurationMS: instrument.Ms(end - s.start),
 		Overload: s.calls >= overloadCalls && s.held < (s.seen-s.first)/2,
 	}
 	at := most(s.sites)

@@ -81,7 +81,7 @@ func (s *starvation) extend(w Wait, threads int) {
 	if s.owner == nil {
 		s.owner, s.start, s.told = w.Monitor, w.From, false
 		s.event = instrument.Event{Type: instrument.PoolStarved, ID: instrument.NewID(), Start: wall(w.From), Starvation: s.holders}
-		s.owner.rouse()
+		s.owner.Rouse()
 	}
 	s.end = max(s.end, w.To)
 	s.event.Threads, s.event.MaxQueued = threads, s.maxQueued
@@ -121,6 +121,6 @@ func holders(b Backlog) (h instrument.Starvation) {
 	if holder.PC != 0 {
 		h.Work = Function(holder.PC).Function
 	}
-	h.LookupsCapped = holder.Kind == record.DNS && len(b.Running) < b.Threads
+	h.LookupsCapped = holder.Kind == record.DNS && len(b.Running) < b.Threads && int(counts[holder]) >= (b.Threads+1)/2
 	return h
 }

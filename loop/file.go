@@ -1,0 +1,109 @@
+package loop
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/loopscope/loopscope/loop/internal/sys"
+	"github.com/loopscope/loopscope/loop/record"
+)
+
+// fileState is what a stream has changed in a file that others may share.
+type fileState struct {
+	wasBlocking bool
+	mode        *unix.Termios // nil unless the terminal is raw
+}
+
+// restore is done at Close, when a file that has gone away needs none.
+func (f *fileState) restore(fd int) {
+	if f.mode != nil {
+		_ = sys.SetTerminalMode(fd, f.mode)
+	}
+	if f.wasBlocking {
+		_ = unix.SetNonblock(fd, false)
+	}
+}
+
+// OpenStream makes a stream of a pipe, a terminal or a stream socket, such as [os.Stdin] may be.
+// The stream has a descriptor of its own, so the caller still closes f. Until the stream is closed,
+// f may be in non-blocking mode. Regular files cannot be polled; see [Loop.ReadAt].
+func (l *Loop) OpenStream(f *os.File) (*Stream, error) {
+	if err := l.accepts("open stream", true); err != nil {
+		return nil, err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return nil, fmt.Errorf("open stream: %w", err)
+	}
+	fd, err := sys.Dup(f)
+	if err != nil {
+		return nil, fmt.Errorf("open stream on %s: %w", f.Name(), err)
+	}
+
+	kind, socket := record.Pipe, info.Mode()&os.ModeSocket != 0
+	switch _, notTerminal := sys.TerminalMode(fd); {
+	case socket:
+		kind = streamKind(fd)
+	case notTerminal == nil:
+		kind = record.TTY
+		if own := sys.ReopenTerminal(fd); own >= 0 {
+			fd, err = own, unix.Close(fd)
+		}
+	case info.Mode()&os.ModeNamedPipe == 0:
+		err = errors.New("it is not a pipe, a terminal or a socket")
+	}
+	var flags int
+	if err == nil {
+		flags, err = unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+	}
+	if err == nil {
+		err = unix.SetNonblock(fd, true)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open stream on %s: %w", f.Name(), err), unix.Close(fd))
+	}
+	s := l.newStream(fd, kind, socket)
+	s.file = &fileState{wasBlocking: flags&unix.O_NONBLOCK == 0}
+	return s, nil
+}
+
+// SetRaw says whether a terminal passes on each key as it is typed, without echo, editing or
+// signals. Close undoes it.
+func (s *Stream) SetRaw(raw bool) error {
+	if err := s.usable("set mode of"); err != nil {
+		return err
+	}
+	mode, err := sys.TerminalMode(s.w.fd)
+	switch {
+	case err != nil:
+	case !raw && s.file.mode != nil:
+		err = sys.SetTerminalMode(s.w.fd, s.file.mode)
+		s.file.mode = nil
+	case raw && s.file.mode == nil:
+		s.file.mode = new(*mode)
+		mode.Iflag &^= unix.BRKINT | unix.ICRNL | unix.INPCK | unix.ISTRIP | unix.IXON
+		mode.Lflag &^= unix.ECHO | unix.ICANON | unix.IEXTEN | unix.ISIG
+		mode.Cflag |= unix.CS8
+		mode.Cc[unix.VMIN], mode.Cc[unix.VTIME] = 1, 0
+		err = sys.SetTerminalMode(s.w.fd, mode)
+	}
+	if err != nil {
+		return s.fail("set mode of", err)
+	}
+	return nil
+}
+
+// WindowSize returns a terminal's size in characters.
+func (s *Stream) WindowSize() (columns, rows int, err error) {
+	if err := s.usable("get size of"); err != nil {
+		return 0, 0, err
+	}
+	size, err := unix.IoctlGetWinsize(s.w.fd, unix.TIOCGWINSZ)
+	if err != nil {
+		return 0, 0, s.fail("get size of", err)
+	}
+	return int(size.Col), int(size.Row), nil
+}

@@ -1,7 +1,0 @@
-package loop
-
-type spare struct{}
-
-func (spare) close() error { return nil }
-
-type drain struct{}
