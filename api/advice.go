@@ -2,8 +2,6 @@ package api
 
 import (
 	"cmp"
-	"slices"
-	"strings"
 
 	"github.com/loopscope/loopscope/instrument"
 )
@@ -71,13 +69,6 @@ func advice(e *instrument.Event) string {
 		return "No one callback is slow: there are too many. Add instances, shed load, or limit how much is accepted at once."
 	}
 	byRuntime := remedies[e.Cause]
-	family := e.Runtime
-	if i := slices.IndexFunc(runtimeFamilies, func(f [2]string) bool { return strings.Contains(e.Runtime, f[0]) }); i >= 0 {
-		family = runtimeFamilies[i][1]
-	}
-	return cmp.Or(byRuntime[family], byRuntime[""],
+	return cmp.Or(byRuntime[e.Runtime], byRuntime[""],
 		"Where the time went was not measured. Start from the stack, and from what else the host was doing then.")
 }
-
-// runtimeFamilies pairs a part of a runtime's name with the runtime whose advice fits it.
-var runtimeFamilies = [][2]string{{"python", "python"}, {"asyncio", "python"}, {"uvloop", "python"}, {"valkey", "redis"}}

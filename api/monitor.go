@@ -1,6 +1,7 @@
 package api
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -162,6 +163,7 @@ func (m *monitor) read(now time.Time) {
 	}
 	m.booked = now
 	var advanced, renamed []*track
+	var removed, over []string
 	for _, s := range snapshots {
 		t := gone[s.Loop]
 		if t == nil {
@@ -174,16 +176,16 @@ func (m *monitor) read(now time.Time) {
 			change.loops = append(change.loops, s.Summary())
 		}
 		t.advance(s, now, m.scratch)
+		over, t.over = append(over, t.over...), nil
 		delete(gone, s.Loop)
 	}
 	added := m.adopt(snapshots, &change)
-	var removed []string
 	for id, t := range gone {
 		change.add(t, now, true, true)
-		removed = append(removed, id)
+		removed, over = append(removed, id), slices.AppendSeq(append(over, t.over...), maps.Keys(t.ongoing))
 		delete(m.tracks, id)
 	}
-	m.hub.send("tick", func() any { return Tick{now, rows(append(added, renamed...)), beatsOf(advanced), removed} })
+	m.hub.send("tick", func() any { return Tick{now, rows(append(added, renamed...)), beatsOf(advanced), removed, over} })
 	m.archive.saveSeries(change.loops, change.bins)
 }
 

@@ -42,6 +42,7 @@ type Tick struct {
 	Added   []Row     `json:"added,omitempty" doc:"Loops that are new, or have a new name."`
 	Beats   []Beat    `json:"beats,omitempty"`
 	Removed []string  `json:"removed,omitempty"`
+	Over    []string  `json:"over,omitempty" doc:"Ongoing events that are no longer followed, though their end was not reported."`
 }
 
 // Beat is one more second of a loop.

@@ -52,6 +52,8 @@ type track struct {
 
 	lastStall *instrument.Event
 	ongoing   map[string]*instrument.Event
+	// over lists the events that have left ongoing without a last report, until readers are told.
+	over []string
 	// stalled says that a stall was reported since the last beat.
 	stalled bool
 
@@ -94,6 +96,7 @@ func (t *track) advance(s *instrument.Snapshot, at time.Time, scratch point) {
 		switch {
 		case s.Liveness == instrument.LiveExited || outlived(e, s):
 			delete(t.ongoing, id)
+			t.over = append(t.over, id)
 		case e.Type == instrument.Stall:
 			t.liveness = instrument.LiveStalled
 		}

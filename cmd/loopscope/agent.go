@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
@@ -10,6 +9,7 @@ import (
 
 func agentCommand() *cobra.Command {
 	w := watching{appendJSON: true}
+	var s server
 	cmd := &cobra.Command{
 		Use:     "agent",
 		Short:   "Watch every loop on the host, or the chosen ones, and serve the dashboard and the API",
@@ -18,17 +18,23 @@ func agentCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
+			s.config.Ready = func() {
+				w.agent.Start()
+				say(fmt.Sprintf("watching for stalls over %s, with %s", w.options.Threshold, w.agent.Mechanism()))
+			}
+			if err := s.open(); err != nil {
+				return err
+			}
+			defer s.close()
 			if err := w.attach(os.Stdout); err != nil {
 				return err
 			}
-			w.agent.Start()
-			say(fmt.Sprintf("watching for stalls over %s, with %s", w.options.Threshold, w.agent.Mechanism()))
-			<-ctx.Done()
-			return errors.Join(w.close())
+			return s.serve(ctx, w.agent, w.metrics, w.close)
 		},
 	}
 	flags := cmd.Flags()
 	w.addFlags(flags)
+	s.addFlags(flags)
 	flags.Var((*pidList)(&w.options.PIDs), "pid", "watch only these processes and their descendants")
 	flags.StringSliceVar(&w.options.Cgroups, "cgroup", nil, "watch only the processes in these `cgroups` and below them")
 	flags.StringSliceVar(&w.options.Include, "include", nil, "watch only processes whose service, script, program, runtime, container, pod or namespace matches one of these `patterns`")

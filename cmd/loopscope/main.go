@@ -47,6 +47,8 @@ func main() {
 		agentCommand(),
 		watchCommand(),
 		runCommand(),
+		topCommand(),
+		demoCommand(),
 		doctorCommand(),
 	)
 	understood := false

@@ -42,6 +42,8 @@ type Config struct {
 	// Log takes a line for each thing that an operator should know. It takes the login link
 	// only if it is a terminal.
 	Log io.Writer
+	// Ready, if set, is called once the site follows its source, so that no event from then on is missed.
+	Ready func()
 }
 
 // Site is a bound port and a locked data folder.
@@ -175,6 +177,9 @@ func (s *Site) Serve(ctx context.Context, source instrument.Source, metrics http
 	server := &http.Server{
 		Handler: handler, TLSConfig: s.tls, ErrorLog: log.New(s.config.Log, "loopscope: ", 0),
 		ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+	}
+	if s.config.Ready != nil {
+		s.config.Ready()
 	}
 	s.announce(handler.Token())
 

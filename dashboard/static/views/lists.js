@@ -1,0 +1,108 @@
+// The two views of the history: problems ranked by time lost, and events in order.
+
+import { get } from '../lib/client.js';
+import { fill, h } from '../lib/dom.js';
+import { CAUSES, causeName, date, duration, plural, processOf, sum, timeOfDay } from '../lib/format.js';
+import { listen } from '../lib/live.js';
+import { keepLoaded } from '../lib/refresh.js';
+import { amended, eventHref, href } from '../lib/route.js';
+import { choice, empty, kindTag, lengthOf, meter, when } from '../parts/bits.js';
+import { rangeOf, rangePicker } from '../parts/range.js';
+
+const PAGE = 50;
+
+/**
+ * @template T
+ * @typedef {object} Listing
+ * @property {'problems' | 'events'} path
+ * @property {string} title
+ * @property {(items: T[], more: boolean) => string} describe
+ * @property {[string, string][]} heads Each column's class and title.
+ * @property {(item: T, all: T[], filter: Record<string, string | null>) => Child[]} cells
+ */
+
+/**
+ * @template T
+ * @param {Page} page
+ * @param {Listing<T>} listing
+ */
+function listView(page, { path, title, describe, heads, cells }) {
+  document.title = `${title} · loopscope`;
+  const range = rangeOf(page, '24h');
+  /** @type {Record<string, string | null>} */
+  const filter = { ...range };
+  for (const name of ['type', 'cause', 'service', 'loop', 'fingerprint']) filter[name] = page.query.get(name);
+  const [lead, trouble, body] = [h('p'), h('div'), h('div')];
+  let pages = 1;
+
+  /** @type {(name: string, label: string, options: [string, string][]) => HTMLElement} */
+  const filterBy = (name, label, options) => choice(label, filter[name] ?? '', options, (value) => { location.hash = amended({ [name]: value }); });
+  const chips = [['service', `Service: ${filter.service}`], ['loop', 'One loop'], ['fingerprint', 'One problem']]
+    .map(([name, text]) => !!filter[name] && h('a', { class: 'chip', href: amended({ [name]: null }), title: 'Remove this filter' }, text, ' ×'));
+  page.root.append(
+    h('div', { class: 'heading' }, h('div', {}, h('h1', {}, title), lead), rangePicker(range)), trouble,
+    h('section', { class: 'card flush' }, h('div', { class: 'toolbar' },
+      filterBy('type', 'Kind', [['', 'All kinds'], ['stall', 'Stalls'], ['spin', 'Spins'], ['pool_starved', 'Starved pools']]),
+      filterBy('cause', 'Cause', [['', 'All causes'], ...CAUSES.map((cause) => /** @type {[string, string]} */ ([cause, causeName(cause)]))]),
+      chips), body));
+
+  const reload = keepLoaded(page, trouble, async () => {
+    /** @type {T[]} */
+    const items = [];
+    let list = { next: '', note: '', [path]: [] };
+    for (let n = 0; n < pages && (n === 0 || list.next); n++) {
+      list = await get(path, { ...filter, limit: PAGE, cursor: list.next }, page.signal);
+      items.push(.../** @type {T[]} */ (list[path]));
+    }
+    fill(lead, describe(items, !!list.next));
+    fill(body, !!list.note && h('p', { class: 'notice warn' }, `This list is incomplete: ${list.note}`),
+      items.length
+        ? h('table', { class: path },
+          h('thead', {}, h('tr', {}, heads.map(([key, text]) => h('th', { class: key, scope: 'col' }, text)))),
+          h('tbody', {}, items.map((item) => h('tr', {}, cells(item, items, filter).map((cell, i) => h('td', { class: heads[i][0] }, cell))))))
+        : empty(`No ${path} in this range`, 'Nothing that matches stalled, spun or starved. ',
+          h('a', { href: href(path, { from: '7d' }) }, 'Look at all of the last 7 days'), '.'),
+      !!list.next && h('p', { class: 'more' }, h('button', { name: 'more', onclick() { pages++; reload(); } }, 'Show more')));
+  }, 500);
+  listen(['event'], () => { if (!range.to && pages === 1) reload(); }, page.signal);
+}
+
+/** @param {LoopEvent} event */
+function serviceOf(event) {
+  return h('a', { href: amended({ service: event.service }), title: 'Show only this service' }, h('strong', {}, event.service), h('small', {}, processOf(event)));
+}
+
+/** @param {Page} page */
+export function problemsView(page) {
+  listView(page, /** @type {Listing<Problem>} */ ({
+    path: 'problems', title: 'Problems',
+    describe: (problems, more) => (problems.length && !more
+      ? `${plural(problems.length, 'problem')}, ${duration(sum(problems.map((p) => p.total_ms)))} lost in all. Like events are grouped, and the costliest come first.`
+      : 'Like events are grouped, and the costliest come first.'),
+    heads: [['lost', 'Time lost'], ['kind', 'Cause'], ['what', 'Its worst event'], ['who', 'Service'], ['number', 'Events'], ['last', 'Last seen']],
+    cells: (problem, [top], { from, to }) => [
+      [h('strong', {}, duration(problem.total_ms)), meter(problem.total_ms / top.total_ms, 'bad')],
+      kindTag(problem.worst),
+      h('a', { href: eventHref(problem.worst) }, problem.worst.summary),
+      serviceOf(problem.worst),
+      h('a', { href: href('events', { fingerprint: problem.fingerprint, from, to }) }, plural(problem.count, 'time')),
+      when(problem.last),
+    ],
+  }));
+}
+
+/** @param {Page} page */
+export function eventsView(page) {
+  listView(page, /** @type {Listing<LoopEvent>} */ ({
+    path: 'events', title: 'Events',
+    describe: () => 'Every stall, spin and starved pool, newest first.',
+    heads: [['began', 'Began'], ['kind', 'Cause'], ['what', 'What happened'], ['who', 'Service'], ['number', 'Length']],
+    cells: (event) => [
+      [timeOfDay(event.start), h('small', {}, date(event.start))],
+      kindTag(event),
+      h('a', { href: eventHref(event) }, event.summary),
+      serviceOf(event),
+      h('strong', {}, lengthOf(event)),
+    ],
+  }));
+}
