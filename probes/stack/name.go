@@ -61,6 +61,12 @@ func (w *walk) name(s *Sample) (whole bool) {
 			inside = true
 		}
 	}
+	// In a program built with debug information, code that has none is a library linked into it.
+	if slices.ContainsFunc(frames, func(f instrument.Frame) bool { return f.User && f.Module != "" && f.File != "" }) {
+		for i := range frames {
+			frames[i].User = frames[i].User && frames[i].File != ""
+		}
+	}
 	n := min(len(frames), MaxFrames)
 	s.Frames, s.Outer, s.Cut, s.Callback = frames[:n:n], frames[n:], s.Cut || len(frames) > n, dispatch.digest
 	return whole

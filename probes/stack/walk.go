@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/loopscope/loopscope/probes/stack/capture"
@@ -28,6 +29,9 @@ type walk struct {
 	memory   target.Memory
 	heap     *target.View
 	steps    []step
+	// redZone is a guess at the words below the stack pointer, and leaps counts the guesses made.
+	redZone uint64
+	leaps   int
 }
 
 // step is one frame before it is named: a machine's, or one of Python's.
@@ -68,7 +72,8 @@ func (w *walk) Word(addr uint64) (uint64, bool) {
 		return binary.LittleEndian.Uint64(taken[addr-top:]), true
 	}
 	if addr < top && top-addr <= 4096 && !w.snapshot.Blocked {
-		return 0, false // a running thread has long overwritten what lay below its stack pointer
+		// A running thread has long overwritten what lay below its stack pointer.
+		return w.redZone, w.redZone != 0
 	}
 	var word [8]byte
 	ok := w.heap.Read(addr, word[:])
@@ -127,9 +132,12 @@ func (w *walk) place(s *step, r *region) error {
 
 // unwind fills steps with the machine's frames. It returns why it stopped short, if it did.
 func (w *walk) unwind() error {
-	arch, regs := capture.Arch, w.snapshot.Registers
-	s := step{interrupted: true}
-	s.sp, _ = regs.Get(arch.SP)
+	sp, _ := w.snapshot.Registers.Get(capture.Arch.SP)
+	return w.climb(step{sp: sp, interrupted: true}, w.snapshot.Registers)
+}
+
+func (w *walk) climb(s step, regs cfi.Registers) error {
+	arch := capture.Arch
 	for len(w.steps) < maxDepth {
 		s.pc = regs.PC
 		r := w.space.find(s.pc)
@@ -158,10 +166,17 @@ func (w *walk) unwind() error {
 		w.steps = append(w.steps, s)
 
 		var err error
-		if row != nil {
-			err = row.Step(arch, &regs, w)
-		} else if err = cfi.StepByFramePointer(arch, &regs, w); s.fp == 0 && s.module != nil && s.module.IsGo() {
+		switch golang := s.module != nil && row == nil && s.module.IsGo(); {
+		case row != nil:
+			if err = row.Step(arch, &regs, w); errors.Is(err, cfi.ErrRegister) && len(w.steps) == 1 && w.guessRedZone(s, regs) {
+				return nil
+			}
+		case golang && s.fp == 0, len(w.steps) > 1 && w.steps[len(w.steps)-2].isCalledByLibc(&s):
 			return nil
+		case !golang && w.codeOf(&s) == v8.NotV8 && w.leap(s.sp):
+			return nil
+		default:
+			err = cfi.StepByFramePointer(arch, &regs, w)
 		}
 		if errors.Is(err, cfi.ErrOutermost) || err == nil && row != nil && regs.PC == 0 {
 			return nil
@@ -180,6 +195,13 @@ func (w *walk) unwind() error {
 		s = caller
 	}
 	return errors.New("the stack is too deep to follow to its end")
+}
+
+// isCalledByLibc reports whether a C library without unwind rules made this call to start a
+// thread. It knows main, and Node's workers.
+func (s *step) isCalledByLibc(caller *step) bool {
+	return s.site != nil && caller.site != nil && caller.site.Row == nil &&
+		(s.site.Symbol == "main" || strings.HasPrefix(s.site.Symbol, "_ZZN4node6worker6Worker11StartThread"))
 }
 
 func mix(digest, value uint64) uint64 { return (digest ^ value ^ digest>>29) * 0x9e3779b97f4a7c15 }

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Every version of Node.js and CPython whose stacks are read, and compilers for native test programs.
-apt_install gcc g++ binutils libuv1-dev python3 python3-uvloop redis-server
+apt_install gcc g++ binutils musl-tools libuv1-dev python3 python3-uvloop redis-server
 for version in 20 22 24 26; do
   conda_install "node$version" "nodejs=$version"
 done

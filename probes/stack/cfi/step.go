@@ -80,6 +80,9 @@ func (row *Row) Step(arch *Arch, regs *Registers, mem Memory) error {
 			return ErrOutermost
 		}
 	}
+	if arch.Link < 0 { // there the column is the pc, which the rules of a PLT entry compute with
+		regs.Set(row.returnColumn, regs.PC)
+	}
 	cfa, ok := row.frameAddress(arch, regs, mem)
 	if !ok {
 		return ErrRegister

@@ -46,6 +46,26 @@ func NewTable(image io.ReaderAt, addr uint64) (*Table, error) {
 	return t, nil
 }
 
+// ScanTable indexes the .eh_frame at addr itself, for a file that has no index: static programs
+// often have none.
+func ScanTable(image io.ReaderAt, addr, size uint64) *Table {
+	t := &Table{image: image, base: addr}
+	var pairs [][2]int32
+	for at := addr; at-addr < size && len(pairs) < maxFunctions; {
+		record := t.record(at)
+		if len(record.data) == 0 || record.bad {
+			break
+		}
+		if f, ok := t.function(record); ok {
+			pairs = append(pairs, [2]int32{int32(f.start - addr), int32(at - addr)})
+		}
+		at += 4 + uint64(len(record.data))
+	}
+	sort.Slice(pairs, func(i, j int) bool { return pairs[i][0] < pairs[j][0] })
+	t.index, _ = binary.Append(nil, binary.LittleEndian, pairs) // fails only for other types
+	return t
+}
+
 func (t *Table) entry(offset int) uint64 {
 	return t.base + uint64(int32(binary.LittleEndian.Uint32(t.index[offset:])))
 }
@@ -56,31 +76,45 @@ func (t *Table) Row(addr uint64) (*Row, error) {
 	if i < 0 {
 		return nil, ErrNoRules
 	}
-	fde := t.record(t.entry(8*i + 4))
-	at := fde.addr
-	cie := t.record(at - fde.fixed(4))
-	common := readCommon(&cie)
-
-	start := fde.pointer(common.encoding)
-	end := start + fde.pointer(common.encoding&0x0f)
-	if common.augmented {
-		fde.take(fde.uleb())
-	}
-	if cie.bad || fde.bad {
+	f, ok := t.function(t.record(t.entry(8*i + 4)))
+	if !ok {
 		return nil, errMalformed
 	}
-	if addr < start || addr >= end {
+	if addr < f.start || addr >= f.end {
 		return nil, ErrNoRules
 	}
-
-	m := machine{common: common, at: start, target: addr}
-	m.run(&cie)
+	m := machine{common: f.common, at: f.start, target: addr}
+	m.run(&f.prelude)
 	m.initial = m.state
-	m.run(&fde)
-	if cie.bad || fde.bad {
+	m.run(&f.body)
+	if f.prelude.bad || f.body.bad {
 		return nil, errMalformed
 	}
-	return m.row(start, end), nil
+	return m.row(f.start, f.end), nil
+}
+
+// function is an FDE, with its CIE's instructions and its own.
+type function struct {
+	common
+	start, end    uint64
+	prelude, body reader
+}
+
+func (t *Table) function(fde reader) (f function, ok bool) {
+	at := fde.addr
+	back := fde.fixed(4)
+	if back == 0 { // a CIE
+		return f, false
+	}
+	f.prelude = t.record(at - back)
+	f.common = readCommon(&f.prelude)
+	f.start = fde.pointer(f.encoding)
+	f.end = f.start + fde.pointer(f.encoding&0x0f)
+	if f.augmented {
+		fde.take(fde.uleb())
+	}
+	f.body = fde
+	return f, !f.prelude.bad && !fde.bad
 }
 
 // record returns the body of the length-prefixed record at addr.

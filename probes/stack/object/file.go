@@ -224,6 +224,9 @@ func (f *File) loadRules() *cfi.Table {
 			}
 		}
 	}
+	if section := f.elf.Section(".eh_frame"); section != nil {
+		return cfi.ScanTable(image{f}, section.Addr, section.Size)
+	}
 	return &cfi.Table{}
 }
 

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 
 function settle() {
-  fs.writeSync(1, `${process.pid}\n`);
+  fs.writeSync(1, `thread ${process.pid}\n`);
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0); // at settle
 }
 

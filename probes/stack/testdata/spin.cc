@@ -48,7 +48,7 @@ KEEP void choose(const char *way) {
 
 int main(int, char **argv) {
   signal(SIGUSR1, on_signal);
-  dprintf(1, "%d\n", getpid());
+  dprintf(1, "thread %d\n", getpid());
   choose(argv[1]); // at main
   sink = 3;
 }

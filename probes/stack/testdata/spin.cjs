@@ -3,7 +3,7 @@
 const fs = require('node:fs');
 const { Worker, isMainThread } = require('node:worker_threads');
 
-const ready = () => fs.writeSync(1, `${fs.readlinkSync('/proc/thread-self').split('/').pop()}\n`);
+const ready = () => fs.writeSync(1, `thread ${fs.readlinkSync('/proc/thread-self').split('/').pop()}\n`);
 const cell = new Int32Array(new SharedArrayBuffer(4));
 
 /** @param {number} n */
@@ -66,6 +66,15 @@ function backtrack() {
   return /^(a+)+$/.test(text); // at backtrack
 }
 
+function readInput() {
+  return fs.readSync(0, Buffer.alloc(1)); // at readInput
+}
+
+function digest() {
+  const data = Buffer.alloc(1 << 26);
+  for (;;) require('node:crypto').createHash('sha512').update(data); // at digest
+}
+
 async function resumed() {
   await null;
   nap(1e9); // at resumed
@@ -73,7 +82,8 @@ async function resumed() {
 
 /** @type {Record<string, () => unknown>} */
 const ways = {
-  crunch, backtrack, resumed,
+  crunch, backtrack, digest, resumed,
+  read: readInput,
   unicode: () => new 倉庫().數える𠀀(),
   inferred: () => handlers.onOrder(),
   deep: () => descend(3000),

@@ -11,7 +11,7 @@ import time
 
 
 def ready() -> None:
-    print(threading.get_native_id(), flush=True)
+    print("thread", threading.get_native_id(), flush=True)
 
 
 def square(n: int) -> int:

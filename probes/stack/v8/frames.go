@@ -89,6 +89,10 @@ func (r *Reader) Frames(frames []instrument.Frame, t Thread, f Frame) ([]instrum
 	shared := h.as(h.field(slot(frameFunction), h.functionShared), h.shared)
 	bytecode := h.as(slot(frameBytecode), h.bytecode)
 
+	if shared == 0 && bytecode == 0 && t.CodeAt(f.PC) == Builtin {
+		return frames, true // hand-written assembly
+	}
+
 	calls := []call{{shared: shared}}
 	for _, pc := range candidates(t, f) {
 		if t.CodeAt(pc) == Builtin {

@@ -20,9 +20,9 @@ import (
 
 const (
 	maxMapFile = 16 << 20
-	// mappingsBudget bounds the encoded mappings of all kept maps. Decoded, they take five times that.
-	mappingsBudget = 4 << 20
-	maxMaps        = 1024
+	// mapsBudget bounds the memory of all kept maps, in which a mapping takes mappingSize.
+	mapsBudget, mappingSize = 20 << 20, 24
+	maxMaps                 = 1024
 	// mapPatience is how long a sample waits for a map. Later samples use it when it is ready.
 	mapPatience = 10 * time.Millisecond
 )
@@ -87,7 +87,7 @@ func (m *SourceMaps) load(key mapKey, p *pendingMap, open func(string) (*os.File
 		return // the script's own lines are shown
 	}
 	p.result, p.weight = result, result.weight
-	for m.weight += p.weight; m.weight > mappingsBudget; {
+	for m.weight += p.weight; m.weight > mapsBudget; {
 		m.kept.RemoveOldest()
 	}
 }
@@ -159,11 +159,13 @@ func parseSourceMap(text []byte, dir string) (m *sourceMap, err error) {
 	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &needed); err != nil {
 		return nil, err
 	}
-	if text, err = json.Marshal(needed); err != nil || len(text) > mappingsBudget {
+	text, err = json.Marshal(needed)
+	weight := len(text) + mappingSize*(strings.Count(needed.Mappings, ",")+strings.Count(needed.Mappings, ";")+len(needed.Names)+len(needed.Sources))
+	if err != nil || weight > mapsBudget {
 		return nil, errTooLarge
 	}
 	consumer, err := sourcemap.Parse("", text)
-	return &sourceMap{consumer, dir, len(text)}, err
+	return &sourceMap{consumer, dir, weight}, err
 }
 
 // resolve makes a path of a URL that is relative to dir.

@@ -27,6 +27,6 @@ func crunch() {
 
 func main() {
 	runtime.LockOSThread()
-	fmt.Println(syscall.Gettid())
+	fmt.Println("thread", syscall.Gettid())
 	crunch() // at main.main
 }
