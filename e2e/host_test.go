@@ -84,7 +84,7 @@ func TestKernelContainerInAChosenCgroup(t *testing.T) {
 	startPuppet(t)
 
 	// The program has its own pids, and its file exists only in its own mounts.
-	const contain = `echo $$ >"$0/cgroup.procs" && exec unshare --pid --fork --mount-proc sh -c 'mount -t tmpfs none /mnt && cp "$0" /mnt/inside && exec /mnt/inside' "$1"`
+	const contain = `echo $$ >"$0/cgroup.procs" && exec /usr/bin/unshare --pid --kill-child --mount-proc sh -c 'mount -t tmpfs none /mnt && cp "$0" /mnt/inside && exec /mnt/inside' "$1"`
 	p := adopt(t, rig.Start(t, rig.Command("sh", "-c", contain, group.path, puppetPath(t))))
 	loop := a.AwaitLoop("the contained loop", func(loop instrument.Summary) bool { return loop.Service == "inside" })
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", loop.PID))
