@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/loopscope/loopscope/probes"
 )
 
 func agentCommand() *cobra.Command {
@@ -21,6 +23,9 @@ func agentCommand() *cobra.Command {
 			s.config.Ready = func() {
 				w.agent.Start()
 				say(fmt.Sprintf("watching for stalls over %s, with %s", w.options.Threshold, w.agent.Mechanism()))
+			}
+			if err := probes.Ready(); err != nil { // before the data folder is made for the wrong user
+				return err
 			}
 			if err := s.open(); err != nil {
 				return err
