@@ -32,7 +32,7 @@ type History interface {
 	// Loops returns the first loops that were watched in the filter's range and are of its
 	// service, those seen last first.
 	Loops(ctx context.Context, filter Filter, limit int) ([]instrument.Summary, error)
-	// Bins returns a loop's bins of one step that start in [from, to).
+	// Bins returns a loop's bins of one step that start in [from, to), oldest first.
 	Bins(ctx context.Context, loop string, step time.Duration, from, to time.Time) ([]Bin, error)
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"time"
+
+	"github.com/loopscope/loopscope/instrument"
 )
 
 // mostBins is the most bins that one query should read. A longer range takes a coarser tier.
@@ -35,7 +37,7 @@ func (s *Server) getSeries(ctx context.Context, in *struct {
 	// as old as the coarsest step.
 	now := time.Now()
 	end := loop.Body.Time.Add(tick)
-	if loop.Body.Now == nil && loop.Body.Liveness != "exited" {
+	if loop.Body.Now == nil && loop.Body.Liveness != instrument.LiveExited {
 		end = end.Add(Tiers[len(Tiers)-1].Step)
 	}
 	from, to = latestOf(from, loop.Body.Start), earliestOf(to, earliestOf(end, now))
@@ -46,8 +48,7 @@ func (s *Server) getSeries(ctx context.Context, in *struct {
 	bins, unsaved := s.monitor.recent(in.ID)
 	step := tick
 	if len(bins) == 0 || from.Before(bins[0].Start.Add(-3*tick)) {
-		step = tierFor(from, to, now).Step
-		bins, err = s.archive.history.Bins(ctx, in.ID, step, from.Truncate(step), to)
+		step, bins, err = s.storedBins(ctx, in.ID, from, to)
 		if s.archive.read(ctx, err) != nil {
 			return nil, unavailable(err)
 		}
@@ -72,13 +73,28 @@ func earliestOf(a, b time.Time) time.Time {
 	return b
 }
 
-func tierFor(from, to, now time.Time) Tier {
-	for _, tier := range Tiers[:len(Tiers)-1] {
-		if now.Sub(from) <= tier.Keep && to.Sub(from) <= mostBins*tier.Step {
-			return tier
+// storedBins reads the finest tier that suits the range. A history that is short of room drops
+// fine bins early, so a coarser tier is taken if it reaches further back.
+func (s *Server) storedBins(ctx context.Context, loop string, from, to time.Time) (step time.Duration, bins []Bin, err error) {
+	reach := to
+	for _, tier := range Tiers {
+		if tier.Keep != 0 && (time.Since(from) > tier.Keep+time.Minute || to.Sub(from) > mostBins*tier.Step) {
+			continue
+		}
+		found, err := s.archive.history.Bins(ctx, loop, tier.Step, from.Truncate(tier.Step), to)
+		if err != nil {
+			return 0, nil, err
+		}
+		if step == 0 || len(found) > 0 && !found[0].Start.Add(tier.Step).After(reach) {
+			if step, bins = tier.Step, found; len(found) > 0 {
+				reach = found[0].Start
+			}
+		}
+		if reach.Sub(from) <= step {
+			break
 		}
 	}
-	return Tiers[len(Tiers)-1]
+	return step, bins, nil
 }
 
 // tabulate rolls bins up into steps, which are multiples of theirs.

@@ -43,14 +43,14 @@ func (s *server) addListenFlags(flags *pflag.FlagSet) {
 // open binds the port, locks the data folder, and makes or reads the tokens.
 func (s *server) open() (err error) {
 	if s.config.DataDir != "" {
-		if s.config.KeepFor, err = api.ParseAge(s.keepFor); err != nil || s.config.KeepFor < 0 {
+		if s.config.History.Age, err = api.ParseAge(s.keepFor); err != nil || s.config.History.Age < 0 {
 			return fmt.Errorf("--history %q is not an age; write it like 12h or 7d", s.keepFor)
 		}
 		size, err := humanize.ParseBytes(s.keepAtMost)
 		if err != nil || size > math.MaxInt64 {
 			return fmt.Errorf("--history-size %q is not a size; write it like 512MB", s.keepAtMost)
 		}
-		s.config.KeepBytes = int64(size)
+		s.config.History.Bytes = int64(size)
 	}
 	s.config.API.Token, s.config.API.MetricsToken = os.Getenv("LOOPSCOPE_TOKEN"), os.Getenv("LOOPSCOPE_METRICS_TOKEN")
 	s.config.Log = os.Stderr

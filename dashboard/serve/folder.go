@@ -74,6 +74,18 @@ func openPrivate(path string) (*os.File, error) {
 	return f, nil
 }
 
+// claim makes sure that each file is this user's alone.
+func claim(paths ...string) error {
+	for _, path := range paths {
+		f, err := openPrivate(path)
+		if err != nil {
+			return err
+		}
+		_ = f.Close() // nothing was written
+	}
+	return nil
+}
+
 // keptToken returns the token in a file, and makes one if there is none.
 func keptToken(path string) (token string, err error) {
 	f, err := openPrivate(path)

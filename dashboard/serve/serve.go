@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/loopscope/loopscope/agent/history"
 	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/dashboard"
 	"github.com/loopscope/loopscope/instrument"
@@ -34,9 +35,8 @@ type Config struct {
 	TLSCert, TLSKey string
 	// DataDir keeps the tokens that are not given, and the history. If it is empty, nothing is kept.
 	DataDir string
-	// KeepFor and KeepBytes limit the history. If either is zero, it is kept in memory.
-	KeepFor   time.Duration
-	KeepBytes int64
+	// History limits the history. If its age is zero, it is kept in memory.
+	History history.Limits
 	// API holds the tokens, host names and faults.
 	API api.Options
 	// Log takes a line for each thing that an operator should know. It takes the login link
@@ -123,6 +123,29 @@ func (s *Site) openFolder() error {
 			}
 		}
 	}
+	return s.openHistory()
+}
+
+// openHistory carries on in memory if the file cannot be used, since watching matters more.
+func (s *Site) openHistory() error {
+	limits, path := s.config.History, filepath.Join(s.config.DataDir, HistoryFile)
+	if limits.Age == 0 {
+		return nil
+	}
+	if limits.Bytes < history.SmallestSize {
+		return fmt.Errorf("--history-size is too small; give at least %dMB, or --history 0 to keep none on disk", history.SmallestSize/1_000_000)
+	}
+	var store *history.Store
+	err := claim(path, path+"-wal", path+"-shm")
+	if err == nil {
+		store, err = history.Open(path, limits)
+	}
+	if err != nil {
+		s.config.API.HistoryProblem = err.Error()
+		s.say("history is kept in memory only: %v", err)
+		return nil
+	}
+	s.config.API.History, s.closers = store, append(s.closers, store)
 	return nil
 }
 
