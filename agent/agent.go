@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/loopscope/loopscope/agent/uv"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
 	"github.com/loopscope/loopscope/probes/stack"
@@ -35,6 +36,8 @@ type Options struct {
 	MaxLoops int
 	// Tracepoints uses the epoll tracepoints even where fentry would work.
 	Tracepoints bool
+	// PerfUprobes attaches uprobes through perf events even where uprobe_multi links would work.
+	PerfUprobes bool
 	// Log takes what the operator should know of the agent itself.
 	Log *slog.Logger
 }
@@ -44,6 +47,7 @@ type Agent struct {
 	options  Options
 	probes   *probes.Probes
 	unwinder *stack.Unwinder
+	libuv    *uv.Watcher
 	feed     instrument.Feed
 	budget   samplingBudget
 	// reading limits how many processes are read at once, and placing how many stacks.
@@ -92,6 +96,7 @@ func Attach(options Options) (*Agent, error) {
 		reading: make(chan struct{}, 16), placing: make(chan struct{}, 4), rescan: make(chan struct{}, 1),
 		processes: map[probes.Program]*process{}, followers: map[probes.Key]*follower{},
 	}
+	a.libuv = uv.New(uv.Options{Probes: attached, Threshold: options.Threshold, Feed: &a.feed, PerfEvents: options.PerfUprobes})
 	a.stopping, a.stop = context.WithCancel(context.Background())
 	return a, nil
 }
@@ -158,9 +163,10 @@ func (a *Agent) Close() error {
 	a.tasks.Wait()
 	a.locked(func() {
 		a.countDrops()
+		a.libuv.Stop()
 		a.sumUp()
 		a.closed = true
 	})
 	a.feed.Close()
-	return errors.Join(err, a.probes.Close(), a.unwinder.Close())
+	return errors.Join(err, a.libuv.Close(), a.probes.Close(), a.unwinder.Close())
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/agent/identity"
+	"github.com/loopscope/loopscope/agent/uv"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
 )
@@ -26,6 +27,7 @@ type follower struct {
 	process *process
 	loop    *probes.Loop
 	id      string
+	libuv   *uv.Loop
 
 	// A loop is shown once its process has a name and it is known to be no housekeeping.
 	// Until then, early keeps its stalls.
@@ -110,6 +112,9 @@ func (f *follower) mayBeHousekeeping() bool {
 
 func (f *follower) show() {
 	f.shown = true
+	if f.reports() && !isClosed(f.over) {
+		f.libuv = f.agent.libuv.Join(f.loop, f.identity(), f.process.stacks)
+	}
 	f.observe(probes.Now(), time.Now())
 	for _, notice := range f.early {
 		f.stretchEnded(notice)
@@ -178,7 +183,7 @@ func (f *follower) read(pulse *probes.Pulse, wall time.Time) {
 
 // doublePolls counts the polls that were only the first half of an iteration.
 func (f *follower) doublePolls(pulse *probes.Pulse) uint64 {
-	if f.process.who.Runtime.IdleMetrics {
+	if f.process.who.Runtime.IdleMetrics || f.libuv.IdleMetrics() {
 		return pulse.Reprobes
 	}
 	return 0
@@ -216,6 +221,7 @@ func (f *follower) snapshot(now probes.Time) *instrument.Snapshot {
 	f.read(&pulse, f.reading.Time)
 	s.Iterations, s.Busy, s.Wait, s.Open = f.reading.Iterations, f.reading.Busy, f.reading.Wait, pulse.Open
 	f.loop.Fill(s, &pulse, now)
+	f.libuv.Fill(s)
 	double := f.doublePolls(&pulse)
 	s.Poll.Zero -= min(s.Poll.Zero, double)
 	s.Poll.ByTimeout -= min(s.Poll.ByTimeout, double)
@@ -242,6 +248,7 @@ func (f *follower) finish() {
 	}
 	if f.shown {
 		f.endSpin()
+		f.libuv.Leave()
 		f.agent.retire(f.snapshot(probes.Now()))
 	}
 	f.remove()
@@ -260,6 +267,7 @@ func (f *follower) dismiss() {
 }
 
 func (f *follower) remove() {
+	f.libuv.Leave()
 	if !isClosed(f.over) {
 		close(f.over)
 	}

@@ -85,6 +85,7 @@ func (f *follower) publish(e instrument.Event) *instrument.Event {
 			f.stalls = map[instrument.Cause]uint64{}
 		}
 		f.stalls[e.Cause]++
+		f.libuv.Stalled(&e)
 		if open := f.stretches[f.loop.BusySince()]; open == nil || !open.raised {
 			f.liveness = instrument.LiveRunning
 		}

@@ -42,6 +42,7 @@ func (a *Agent) tick() time.Duration {
 			next = min(next, max(long-pulse.Open, brief))
 		}
 	}
+	a.libuv.Tick(now)
 	if err := a.probes.Recycle(); err != nil {
 		a.options.Log.Warn("room for one loop is lost", "error", err)
 	}

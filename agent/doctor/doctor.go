@@ -45,8 +45,9 @@ func Examine(out io.Writer) error {
 	need("BTF", "the kernel describes its types", probes.HasBTF())
 	need("/proc", "is this PID namespace's", probes.OwnProc())
 	if fault == nil {
-		text, err := tryProbes()
+		text, more, err := tryProbes()
 		need("probes", text, err)
+		findings = append(findings, more...)
 	}
 	findings = append(findings, capabilities()...)
 
@@ -57,16 +58,16 @@ func Examine(out io.Writer) error {
 	return errors.Join(fault, table.Flush())
 }
 
-func tryProbes() (string, error) {
+func tryProbes() (string, []finding, error) {
 	attached, err := probes.Attach(probes.Options{Threshold: instrument.DefaultThreshold, MaxLoops: 1})
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	text := "attached with fentry, which costs other syscalls nothing"
 	if attached.Mechanism() == probes.Tracepoints {
 		text = "attached to the epoll tracepoints, since the kernel refuses fentry; every syscall then costs a little more"
 	}
-	return text, attached.Close()
+	return text, []finding{tryUprobes(attached)}, attached.Close()
 }
 
 func capabilities() (findings []finding) {

@@ -38,6 +38,7 @@ func (w *watching) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&w.jsonPath, "json", "", "write events and summaries to this `file`, one JSON object a line; - is standard output")
 	flags.IntVar(&w.options.MaxLoops, "max-loops", agent.DefaultMaxLoops, "how many loops can be watched at once; each takes 7 KB")
 	flags.BoolVar(&w.options.Tracepoints, "tracepoints", false, "use the epoll tracepoints even where the kernel allows fentry")
+	flags.BoolVar(&w.options.PerfUprobes, "perf-uprobes", false, "attach uprobes through perf events even where the kernel has uprobe_multi")
 }
 
 // attach loads the probes and starts the reports, with the text going to out. Unless it fails,

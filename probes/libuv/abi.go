@@ -17,6 +17,7 @@ const (
 
 	// These follow a mutex, and so lie further on by one of [mutexGrowths].
 	loopDoneAsync      = 176
+	loopClosingHandles = 360
 	loopPrepareHandles = 384
 	loopCheckHandles   = 400
 	loopIdleHandles    = 416

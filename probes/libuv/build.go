@@ -16,7 +16,7 @@ import (
 type Build struct {
 	run  *run
 	pool *poolCode
-	// RunError says why phases cannot be told apart, and PoolError why jobs cannot be seen.
+	// RunError says why phases cannot be told apart, and PoolError why jobs cannot be timed.
 	RunError, PoolError error
 }
 

@@ -11,8 +11,8 @@ import (
 type poolCode struct {
 	// worker is the range of the function that the pool's threads run.
 	worker struct{ start, end uint64 }
-	// begin is the worker's call of a job, and finish the next call that it makes.
-	begin, finish uint64
+	// begin is the worker's call of a job, returns what follows that, and finish its next call.
+	begin, returns, finish uint64
 	// submit is uv__work_submit. queueWork is uv_queue_work if it has a copy of its own of that.
 	submit, queueWork, cancel uint64
 	// variables is nil if they cannot be found.
@@ -44,6 +44,7 @@ func isWorker(f code.Function) bool {
 	})
 }
 
+// analyzePool may return both what it has found and why that is too little for timing jobs.
 func analyzePool(t *text) (*poolCode, error) {
 	queueWork, err := t.named("uv_queue_work")
 	if err != nil {
@@ -58,7 +59,7 @@ func analyzePool(t *text) (*poolCode, error) {
 	p.worker.start, p.worker.end = worker[0].Address, worker[len(worker)-1].Next
 	for _, in := range worker {
 		if in.Flow == code.Dispatch && p.begin == 0 {
-			p.begin = in.Address
+			p.begin, p.returns = in.Address, in.Next
 		} else if in.Flow == code.Call && p.begin != 0 && p.finish == 0 {
 			p.finish = in.Address
 		}
@@ -72,6 +73,9 @@ func analyzePool(t *text) (*poolCode, error) {
 		if submit := t.search(lookup, 1, leadsToWorker); submit != nil && !lookup.Names(submit[0].Address) {
 			p.submit = submit[0].Address
 		}
+	}
+	if p.submit == 0 || p.finish == 0 {
+		return &p, errors.New("the submitting of a job is inlined")
 	}
 	if t.search(queueWork, 1, func(f code.Function) bool { return f[0].Address == p.submit }) == nil {
 		p.queueWork = queueWork[0].Address
@@ -110,6 +114,9 @@ func findVariables(t *text, worker code.Function) *poolVariables {
 	named := true
 	for i, name := range variableNames {
 		symbol, ok := t.file.Lookup(name)
+		if !ok {
+			symbol, ok = t.file.Lookup(name + ".lto_priv.0")
+		}
 		*addresses[i], named = symbol.Address, named && ok
 	}
 	// Such plain names may be some other file's in a large program.
@@ -132,13 +139,14 @@ func findVariables(t *text, worker code.Function) *poolVariables {
 const (
 	maxVariableSpan = 1024
 	conditionSize   = 48
+	linkSize        = 16
 )
 
 // span returns the stretch of memory that holds all the variables.
 func (v *poolVariables) span() (start, size uint64) {
 	start, end := v.condition, v.condition+conditionSize
 	for _, address := range v.all() {
-		start, end = min(start, *address), max(end, *address+8)
+		start, end = min(start, *address), max(end, *address+linkSize)
 	}
 	return start, end - start
 }

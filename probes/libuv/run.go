@@ -10,22 +10,21 @@ import (
 	"github.com/loopscope/loopscope/probes/stack"
 )
 
-// run is uv_run, with each of its calls placed in a phase.
+// run is uv_run, divided into phases.
 type run struct {
-	calls []call
-	// exits are its return instructions.
+	// phases has the phase of each call, by its return address.
+	phases map[uint64]instrument.Phase
+	// marks are the instructions that show a phase to have begun, and exits those that return.
+	marks []mark
 	exits []uint64
 }
 
-// call is a call that uv_run makes on behalf of a phase.
-type call struct {
-	address, next uint64
-	phase         instrument.Phase
-	// after is the landmark phase that comes before it.
-	after instrument.Phase
-	// landmark says that the call is a whole phase, with the loop as its argument. The pending and
-	// closing phases have no such call: compilers inline them.
-	landmark bool
+type mark struct {
+	address uint64
+	// after is the landmark that comes before it.
+	phase, after instrument.Phase
+	// takesLoop says that it is a call with the loop as its first argument.
+	takesLoop bool
 }
 
 // phaseSet has a bit for each phase. That of NoPhase stands for the entry to uv_run.
@@ -33,120 +32,68 @@ type phaseSet uint8
 
 func only(phase instrument.Phase) phaseSet { return 1 << phase }
 
-// landmark tells the function that runs a phase by the fields of the loop that it uses.
-func landmark(f code.Function, growth int64) instrument.Phase {
-	switch {
-	case f.Uses(loopBackendFD, loopWatcherQueue, loopTime+growth):
-		return instrument.Poll
-	case !f.Has(code.Dispatch):
-	case f.Uses(loopTimerHeap + growth):
-		return instrument.Timers
-	case f.Uses(loopIdleHandles + growth):
-		return instrument.Idle
-	case f.Uses(loopPrepareHandles + growth):
-		return instrument.Prepare
-	case f.Uses(loopCheckHandles + growth):
-		return instrument.Check
-	}
-	return instrument.NoPhase
-}
-
-// analyzeRun finds the five landmarks, and places every other call by those that lead to it.
-// The order of addresses says nothing, since compilers move blocks about.
+// analyzeRun finds the landmarks, and places every other call by those that lead to it. The order
+// of addresses says nothing, since compilers move blocks about.
 func analyzeRun(t *text) (*run, error) {
 	f, err := t.named("uv_run")
 	if err != nil {
 		return nil, err
 	}
-	landmarks := findLandmarks(t, f)
-	if landmarks == nil {
-		return nil, errors.New("its phases are inlined into uv_run")
+	for _, growth := range mutexGrowths {
+		if c := newChart(t, f, growth); c.complete() {
+			return c.divide(), nil
+		}
 	}
+	return nil, errors.New("its phases cannot be told apart in uv_run")
+}
+
+func (c *chart) divide() *run {
+	behind := c.lastLandmarks()
 	// The call before that of the timers reads the clock.
 	var clock uint64
-	for _, in := range f[:slices.Index(landmarks, instrument.Timers)] {
+	for _, in := range c.code[:slices.Index(c.landmarks, instrument.Timers)] {
 		if in.Flow == code.Call {
 			clock = in.Target
 		}
 	}
-
-	behind := lastLandmarks(f, landmarks)
 	// Pending callbacks run before the idle phase and again after the poll, by the same means.
-	runsPending := func(target uint64) bool {
-		for i, in := range f {
-			if in.Flow == code.Call && in.Target == target && behind[i]&only(instrument.Timers) != 0 {
-				return true
-			}
+	runsPending := map[uint64]bool{}
+	for i, in := range c.code {
+		if in.Flow == code.Call && behind[i]&only(instrument.Timers) != 0 {
+			runsPending[in.Target] = true
 		}
-		return false
 	}
-	var r run
-	for i, in := range f {
-		c := call{address: in.Address, next: in.Next, phase: landmarks[i], landmark: landmarks[i] != instrument.NoPhase}
+
+	r := &run{phases: map[uint64]instrument.Phase{}}
+	for i, in := range c.code {
+		last := instrument.Phase(bits.TrailingZeros8(uint8(behind[i]&^only(instrument.NoPhase))) % 8)
+		m := mark{address: in.Address, phase: c.landmarks[i], after: min(last, instrument.Check)}
 		switch {
 		case in.Flow == code.Return:
 			r.exits = append(r.exits, in.Address)
-		case c.landmark, in.Flow != code.Call && in.Flow != code.Dispatch, in.Flow == code.Call && in.Target == clock:
-		case behind[i] == only(instrument.Check):
-			c.phase = instrument.Closing
-		case behind[i]&(only(instrument.Timers)|only(instrument.Poll)) != 0 && (in.Flow == code.Dispatch || runsPending(in.Target)):
-			c.phase = instrument.Pending
+		case m.phase != instrument.NoPhase:
+			m.takesLoop = in.Flow == code.Call
+		case in.Flow != code.Call && in.Flow != code.Dispatch, in.Flow == code.Call && in.Target == clock:
+		case last == instrument.Closing:
+			m.phase = instrument.Closing
+		case (last == instrument.Timers || last == instrument.Poll) && (in.Flow == code.Dispatch || runsPending[in.Target]):
+			m.phase = instrument.Pending
+		case in.Flow == code.Dispatch: // a callback of a landmark that is inlined
+			r.phases[in.Next] = last
 		}
-		if c.phase != instrument.NoPhase {
-			c.after = instrument.Phase(bits.TrailingZeros8(uint8(behind[i]&^only(instrument.NoPhase))) % 8)
-			r.calls = append(r.calls, c)
-		}
-	}
-	return &r, nil
-}
-
-// findLandmarks returns the landmark that each instruction is, or nil unless all five are there.
-func findLandmarks(t *text, f code.Function) []instrument.Phase {
-	for _, growth := range mutexGrowths {
-		landmarks, found := make([]instrument.Phase, len(f)), only(instrument.NoPhase)
-		for i, in := range f {
-			if in.Flow == code.Call {
-				landmarks[i] = landmark(t.at(in.Target), growth)
-				found |= only(landmarks[i])
-			}
-		}
-		if found == ^(only(instrument.Pending) | only(instrument.Closing)) {
-			return landmarks
+		if m.phase != instrument.NoPhase {
+			r.phases[in.Next], r.marks = m.phase, append(r.marks, m)
 		}
 	}
-	return nil
-}
-
-// lastLandmarks returns, for each instruction, the landmarks that can be the last before it.
-func lastLandmarks(f code.Function, landmarks []instrument.Phase) []phaseSet {
-	behind, successors := make([]phaseSet, len(f)), f.Successors()
-	behind[0] = only(instrument.NoPhase)
-	for due := []int{0}; len(due) > 0; due = due[1:] {
-		i := due[0]
-		passed := behind[i]
-		if landmarks[i] != instrument.NoPhase {
-			passed = only(landmarks[i])
-		}
-		for _, next := range successors[i] {
-			if behind[next]&passed != passed {
-				behind[next] |= passed
-				due = append(due, next)
-			}
-		}
-	}
-	return behind
+	return r
 }
 
 // PhaseAt returns the phase of the call in uv_run that returns to an address.
 func (b *Build) PhaseAt(returnAddress uint64) instrument.Phase {
-	if b.run != nil {
-		for _, c := range b.run.calls {
-			if c.next == returnAddress {
-				return c.phase
-			}
-		}
+	if b.run == nil {
+		return instrument.NoPhase
 	}
-	return instrument.NoPhase
+	return b.run.phases[returnAddress]
 }
 
 // PhaseOf returns the phase that a stack is in. Of nested loops it goes by the outermost, which

@@ -51,7 +51,7 @@ func describeX86(raw *x86asm.Inst, address uint64) Instruction {
 		case x86asm.Imm:
 			if a >= leastGlobal && in.Global == 0 {
 				in.Global = uint64(a)
-			} else if raw.Op == x86asm.ADD && raw.Args[0] != x86asm.RSP && !in.Reads {
+			} else if (raw.Op == x86asm.ADD || raw.Op == x86asm.MOV) && raw.Args[0] != x86asm.RSP && !in.Reads {
 				in.Fields = append(in.Fields, int64(a))
 			}
 		}

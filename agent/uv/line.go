@@ -1,0 +1,63 @@
+package uv
+
+import (
+	"slices"
+
+	"github.com/loopscope/loopscope/probes"
+)
+
+// sureLooks is how many looks must find a job still waiting before it is believed to be one job.
+// A busy pool uses the same addresses again and again, in much the same order.
+const sureLooks = 10
+
+// line follows one of the pool's queues from look to look, to learn how long its jobs have waited.
+// libuv does not note when a job was queued, so a wait counts from the job's first sighting.
+type line struct {
+	waiters []waiter // oldest first
+	looks   int
+}
+
+type waiter struct {
+	job   uint64
+	since probes.Time
+	// firstLook is the number of the look that found it.
+	firstLook int
+}
+
+// advance notes a look that found a job at the head of the queue, or zero for none.
+func (l *line) advance(head uint64, now probes.Time) {
+	l.looks++
+	i := slices.IndexFunc(l.waiters, func(w waiter) bool { return w.job == head })
+	switch {
+	case head == 0:
+		l.waiters = nil
+	case i < 0:
+		l.waiters = []waiter{{head, now, l.looks}}
+	default:
+		l.waiters = l.waiters[i:]
+	}
+}
+
+// merge notes the whole queue. Jobs leave from anywhere but join only at the tail, so the first
+// that is new or out of order begins those that are all new.
+func (l *line) merge(jobs []uint64, now probes.Time) {
+	earlier := l.waiters
+	l.waiters = make([]waiter, len(jobs))
+	for i, job := range jobs {
+		for len(earlier) > 0 && earlier[0].job != job {
+			earlier = earlier[1:]
+		}
+		if l.waiters[i] = (waiter{job, now, l.looks}); len(earlier) > 0 {
+			l.waiters[i] = earlier[0]
+		}
+	}
+}
+
+// oldest returns when the job at the head was first seen, or zero, and through how many further
+// looks it has stayed.
+func (l *line) oldest() (since probes.Time, stayed int) {
+	if len(l.waiters) == 0 {
+		return 0, 0
+	}
+	return l.waiters[0].since, l.looks - l.waiters[0].firstLook
+}

@@ -1,0 +1,28 @@
+package probes
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/cilium/ebpf"
+)
+
+// Lend prepares another BPF object, compiled with this package's headers, to see the same loops.
+// It sets the object's constants, and returns the maps to load it with.
+func (p *Probes) Lend(spec *ebpf.CollectionSpec) (map[string]*ebpf.Map, error) {
+	for _, name := range []string{bpfVarBucketBounds, bpfVarThreshold} {
+		value := make([]byte, p.objects.Variables[name].Size())
+		if err := p.objects.Variables[name].Get(value); err != nil {
+			return nil, fmt.Errorf("read %s: %w", name, err)
+		}
+		if err := spec.Variables[name].Set(value); err != nil {
+			return nil, fmt.Errorf("set %s: %w", name, err)
+		}
+	}
+	loops := p.objects.Maps[bpfMapLoops]
+	spec.Maps[bpfMapLoops].MaxEntries = loops.MaxEntries()
+	return map[string]*ebpf.Map{bpfMapLoops: loops, bpfMapThreads: p.objects.Maps[bpfMapThreads]}, nil
+}
+
+// StackPointer returns where the thread's stack ends while it is in its poller, or zero.
+func (l *Loop) StackPointer() uint64 { return atomic.LoadUint64(&l.slot.Depth) }

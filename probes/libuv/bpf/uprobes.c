@@ -1,0 +1,55 @@
+// The programs behind the uprobes on libuv. Neither changes anything in a watched process.
+#include "jobs.h"
+#include "phases.h"
+
+char licence[] SEC("license") = "Dual MIT/GPL";
+
+// These put the enums into the object, for the Go that is generated from it.
+enum gate_state some_state;
+enum step some_step;
+
+SEC("uprobe")
+int on_phase(struct registers *regs)
+{
+	union cookie cookie = {get_attach_cookie(regs)};
+	struct gate *gate = hit(cookie.gate);
+	if (!gate || gate->state != OPEN)
+		return 0;
+	u64 now = bpf_ktime_get_ns();
+	pass_mark(regs, cookie, gate, now);
+	charge(gate, cookie.gate, now);
+	return 0;
+}
+
+// A spent gate still follows the jobs that it has admitted, however long they take, and counts
+// those that it turns away.
+SEC("uprobe")
+int on_job(struct registers *regs)
+{
+	union cookie cookie = {get_attach_cookie(regs)};
+	u32 number = cookie.gate;
+	struct gate *gate = hit(number);
+	struct pool *pool = bpf_map_lookup_elem(&pools, &number);
+	if (!gate || !pool)
+		return 0;
+	u64 now = bpf_ktime_get_ns();
+	switch (cookie.mark) {
+	case SUBMIT:
+	case QUEUE_WORK:
+		__sync_fetch_and_add(&pool->submitted, 1);
+		if (gate->state == OPEN) {
+			submit(regs, cookie.mark, pool, now);
+			charge(gate, number, now);
+		}
+		break;
+	case CANCEL:
+		cancel(pool, ARG0(regs));
+		break;
+	case BEGIN:
+		begin(pool, ARG0(regs), now);
+		break;
+	case FINISH:
+		finish(pool, now);
+	}
+	return 0;
+}
