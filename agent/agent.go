@@ -45,6 +45,7 @@ type Options struct {
 // Agent is the [instrument.Source] of the loops that it watches.
 type Agent struct {
 	options  Options
+	started  time.Time
 	probes   *probes.Probes
 	unwinder *stack.Unwinder
 	libuv    *uv.Watcher
@@ -67,6 +68,7 @@ type Agent struct {
 	followers map[probes.Key]*follower
 	exited    []*instrument.Snapshot // oldest first
 	drops     drops
+	embedded  int // how many embedded loops are followed
 }
 
 // Attach loads the probes. Subscribe before calling [Agent.Start], so as to miss nothing.
@@ -92,7 +94,7 @@ func Attach(options Options) (*Agent, error) {
 		return nil, err
 	}
 	a := &Agent{
-		options: options, probes: attached, unwinder: stack.New(), budget: newSamplingBudget(),
+		options: options, started: time.Now(), probes: attached, unwinder: stack.New(), budget: newSamplingBudget(),
 		reading: make(chan struct{}, 16), placing: make(chan struct{}, 4), rescan: make(chan struct{}, 1),
 		processes: map[probes.Program]*process{}, followers: map[probes.Key]*follower{},
 	}

@@ -22,6 +22,7 @@ type process struct {
 	named     chan struct{}
 	followers map[int]*follower // by thread
 	shared    map[uint64]*sharedPoller
+	embedder  *embedder // nil unless it is a Go program
 
 	// stacks opens the process for sampling, the first time that it is called.
 	stacks func() (*stack.Process, error)
@@ -58,6 +59,7 @@ func (a *Agent) introduce(p *process, who *identity.Process, final bool) {
 		return
 	}
 	p.who, p.treatment = who, a.options.treat(who)
+	a.searchEmbedded(p)
 	for _, f := range p.followers {
 		f.admit()
 	}
@@ -104,7 +106,7 @@ func (a *Agent) sweep(gone []*process) {
 		if len(p.followers) > 0 {
 			continue
 		}
-		for _, poller := range p.shared {
+		for _, poller := range p.pollers() {
 			a.retire(poller.snapshot(probes.Now()))
 		}
 		p.close()

@@ -49,6 +49,7 @@ func (f *follower) share() bool {
 			p.shared = map[uint64]*sharedPoller{}
 		}
 		p.shared[poller] = shared
+		p.embedder.searchSoon()
 	}
 	for _, taker := range takers {
 		if taker.shown {

@@ -29,9 +29,10 @@ func (a *Agent) snapshots() (loops []*instrument.Snapshot) {
 		}
 	}
 	for _, p := range a.processes {
-		for _, poller := range p.shared {
+		for _, poller := range p.pollers() {
 			loops = append(loops, poller.snapshot(now))
 		}
+		loops = append(loops, p.embedder.snapshots()...)
 	}
 	return loops
 }
@@ -69,17 +70,18 @@ func (a *Agent) sumUp() {
 }
 
 // drops counts what the agent could not keep.
-type drops struct{ loops, shared, notices, early, samples uint64 }
+type drops struct{ loops, shared, notices, early, samples, reports uint64 }
 
 // Drops counts the loops that found no room, the news that the kernel could not queue, the stack
-// samples that the budget did not allow, and the notices that subscribers were too slow for.
+// samples that the budget did not allow, the notices that subscribers were too slow for, and the
+// reports of embedded loops that were overwritten or made no sense.
 func (a *Agent) Drops() map[string]uint64 {
 	a.locked(a.countDrops)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return map[string]uint64{
 		"loops": a.drops.loops + a.drops.shared, "kernel_notices": a.drops.notices + a.drops.early,
-		"stack_samples": a.drops.samples, "notices": a.feed.Dropped(),
+		"stack_samples": a.drops.samples, "notices": a.feed.Dropped(), "embedded_reports": a.drops.reports,
 	}
 }
 

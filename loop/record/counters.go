@@ -99,7 +99,9 @@ func (g Gauges) Pool(jobs *Jobs) *instrument.Pool {
 	}
 	for kind := range jobs {
 		if j := &jobs[kind]; j.Queued.Count() > 0 {
-			pool.Jobs[Kind(kind).Job()] = &instrument.JobStats{Queued: j.Queued, Running: j.Running, Delivery: new(j.Delivery)}
+			pool.Jobs[Kind(kind).Job()] = &instrument.JobStats{
+				Queued: clean(&j.Queued), Running: clean(&j.Running), Delivery: new(clean(&j.Delivery)),
+			}
 		}
 	}
 	return pool

@@ -19,7 +19,7 @@ func (r *Reader) Reading(now time.Duration, at time.Time) instrument.Reading {
 	c := r.Counters
 	// The writer moves Open on before it adds the stretch, so in this order none counts twice.
 	ended := c.Stretches.Sum
-	life := max(c.Life.Read(now), 0)
+	life := min(max(c.Life.Read(now), 0), max(now, 0))
 	open := min(max(now-c.Open, 0), life)
 	r.busy = max(r.busy, min(ended+open, life))
 	r.wait = max(r.wait, life-r.busy)
@@ -36,15 +36,15 @@ func (r *Reader) Snapshot(reading instrument.Reading) *instrument.Snapshot {
 	c := r.Counters
 	s := &instrument.Snapshot{
 		Time: reading.Time, Iterations: reading.Iterations, Busy: reading.Busy, Wait: reading.Wait, Open: reading.Open,
-		Wakeups: c.Wakeups, Events: c.Events, Phase: c.CurrentPhase(), Stretches: c.Stretches,
-		PhaseShare: 1, TimerLateness: new(c.TimerLateness), Handles: map[string]int{}, Requests: map[string]int{},
+		Wakeups: c.Wakeups, Events: c.Events, Phase: c.CurrentPhase(), Stretches: clean(&c.Stretches),
+		PhaseShare: 1, TimerLateness: new(clean(&c.TimerLateness)), Handles: map[string]int{}, Requests: map[string]int{},
 		Poll: instrument.PollStats{
 			ByEvent: c.ByEvent, ByTimeout: c.ByTimeout, BySignal: c.BySignal,
-			Asked: c.Asked, Lateness: c.Lateness, Reasons: map[string]uint64{},
+			Asked: clean(&c.Asked), Lateness: clean(&c.Lateness), Reasons: map[string]uint64{},
 		},
 	}
 	for phase := instrument.Timers; phase <= instrument.Closing; phase++ {
-		s.Phases[phase] = &instrument.PhaseStats{Durations: c.Phases[phase], Callbacks: c.Callbacks[phase]}
+		s.Phases[phase] = &instrument.PhaseStats{Durations: clean(&c.Phases[phase]), Callbacks: c.Callbacks[phase]}
 	}
 	for reason, n := range c.Reasons {
 		if n > 0 {
@@ -69,4 +69,9 @@ func (r *Reader) Snapshot(reading instrument.Reading) *instrument.Snapshot {
 		}
 	}
 	return s
+}
+
+// clean returns a copy of a histogram with no negative time in it.
+func clean(h *instrument.Histogram) instrument.Histogram {
+	return instrument.Histogram{Counts: h.Counts, Sum: max(h.Sum, 0), Max: max(h.Max, 0)}
 }

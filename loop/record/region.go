@@ -41,6 +41,7 @@ type layout struct {
 	zero     time.Duration
 	counters Counters
 	pool     Gauges
+	poolAt   time.Duration
 	// published counts the reports. Report n is JSON in events[n%eventSlots], ended by a zero byte.
 	published atomic.Uint64
 	about     [aboutSize]byte
@@ -99,13 +100,14 @@ func put(slot []byte, value any) bool {
 func (r *Region) Counters() *Counters { return &r.counters }
 
 // SetPool publishes the state of the thread pool.
-func (r *Region) SetPool(g Gauges) { r.pool = g }
+func (r *Region) SetPool(g Gauges, now time.Duration) { r.pool, r.poolAt = g, now }
 
 // Publish adds a report, with less detail if it is too long. Calls must not overlap.
 func (r *Region) Publish(e *instrument.Event) {
 	if r.file == nil {
 		return
 	}
+	defer r.published.Add(1)
 	slot, brief := r.events[r.published.Load()%eventSlots][:], *e
 	for !put(slot, &brief) {
 		switch {
@@ -117,11 +119,9 @@ func (r *Region) Publish(e *instrument.Event) {
 			brief.Stack, brief.StackCut = brief.Stack[:len(brief.Stack)/2], true
 		default:
 			slot[0] = 0 // a reader counts it as lost
-			r.published.Add(1)
 			return
 		}
 	}
-	r.published.Add(1)
 }
 
 // Close marks the loop as closed for those who have mapped the region, and unmaps it.

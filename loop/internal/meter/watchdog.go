@@ -53,8 +53,7 @@ func (w *watchdog) look() (next time.Duration, quiet bool) {
 	next = min(w.followStall(), longestTick)
 	turning := w.followSpin()
 	queued := w.set.starvation.follow(w.Monitor)
-	gauges := w.set.Pool.Gauges()
-	w.region.SetPool(gauges)
+	w.region.SetPool(w.set.Pool.Gauges(), Now())
 	return max(next, time.Millisecond), !turning && !queued
 }
 
@@ -147,5 +146,5 @@ func (w *watchdog) finish() {
 	w.followStall()
 	w.endSpin()
 	w.set.starvation.leave(w.Monitor)
-	w.region.SetPool(w.set.Pool.Gauges())
+	w.region.SetPool(w.set.Pool.Gauges(), Now())
 }
