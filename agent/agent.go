@@ -170,5 +170,5 @@ func (a *Agent) Close() error {
 		a.closed = true
 	})
 	a.feed.Close()
-	return errors.Join(err, a.libuv.Close(), a.probes.Close(), a.unwinder.Close())
+	return errors.Join(err, a.libuv.Close(a.probes.Close), a.unwinder.Close())
 }

@@ -54,7 +54,7 @@ func attachAll(objects *ebpf.Collection, prefix string) (links []io.Closer, err 
 		}
 		l, err := link.AttachTracing(link.TracingOptions{Program: program})
 		if err != nil {
-			return nil, errors.Join(fmt.Errorf("attach %s: %w", name, err), closeAll(links))
+			return nil, errors.Join(fmt.Errorf("attach %s: %w", name, err), CloseAll(links))
 		}
 		links = append(links, l)
 	}
@@ -75,7 +75,7 @@ func attachTracepoints(objects *ebpf.Collection) (links []io.Closer, err error) 
 	for event, program := range programs {
 		l, err := attachTracepoint(tracefs, event, objects.Programs[program])
 		if err != nil {
-			return nil, errors.Join(fmt.Errorf("attach tracepoint %s: %w", event, err), closeAll(links))
+			return nil, errors.Join(fmt.Errorf("attach tracepoint %s: %w", event, err), CloseAll(links))
 		}
 		links = append(links, l)
 	}

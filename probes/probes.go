@@ -156,7 +156,7 @@ func (p *Probes) Drops() (loops, notices uint64) {
 
 // Close detaches the probes. No [Loop] may be used afterwards.
 func (p *Probes) Close() error {
-	err := closeAll(p.links)
+	err := CloseAll(p.links)
 	if p.scanner != nil {
 		err = errors.Join(err, p.scanner.Close())
 	}
@@ -172,8 +172,8 @@ func (p *Probes) Close() error {
 	return err
 }
 
-// closeAll closes the links side by side, since each waits for the kernel's readers to leave it.
-func closeAll(links []io.Closer) error {
+// CloseAll closes the links side by side, since each waits for the kernel's readers to leave it.
+func CloseAll(links []io.Closer) error {
 	errs := make([]error, len(links))
 	var wg sync.WaitGroup
 	for i, l := range links {

@@ -7,6 +7,7 @@ package uv
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -90,6 +91,9 @@ func (w *Watcher) Join(base *probes.Loop, id instrument.Identity, open func() (*
 	p.locked(func() { p.loops = append(p.loops, l) })
 	if first {
 		go p.start(open)
+		if id.Runtime == instrument.RuntimeNode { // its symbols take as long to read as the uprobes to load
+			w.windows.Go(func() { _, _ = w.uprobes() })
+		}
 	}
 	return l
 }
@@ -132,7 +136,10 @@ func (w *Watcher) Stop() {
 const detachPatience = 2 * time.Second
 
 // Close waits for the uprobes to be detached, and unloads them. Stop must have been called.
-func (w *Watcher) Close() error {
+// It calls closeProbes as soon as it can do without them, so that both wait for the kernel at once.
+func (w *Watcher) Close(closeProbes func() error) error {
+	uprobes, unloaded := w.uprobes()
+	err := closeProbes()
 	detached := make(chan struct{})
 	go func() {
 		w.windows.Wait()
@@ -141,10 +148,10 @@ func (w *Watcher) Close() error {
 	select {
 	case <-detached:
 	case <-time.After(detachPatience):
-		return nil
+		return err
 	}
-	if u, err := w.uprobes(); err == nil {
-		return u.Close()
+	if unloaded != nil {
+		return err
 	}
-	return nil
+	return errors.Join(err, uprobes.Close())
 }

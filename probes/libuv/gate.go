@@ -145,8 +145,10 @@ func (g *Gate) Shut() { atomic.StoreUint64(&g.raw.State, uint64(bpfGateStateSHUT
 
 // Detach takes the uprobes out.
 func (g *Gate) Detach() (err error) {
-	for _, attached := range g.links {
-		err = errors.Join(err, attached.Close())
+	if len(g.links) == 1 {
+		err = g.links[0].Close() // on the caller's thread, which can then tell what it costs
+	} else {
+		err = probes.CloseAll(g.links)
 	}
 	g.links = nil
 	return err

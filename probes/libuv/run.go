@@ -41,13 +41,13 @@ func analyzeRun(t *text) (*run, error) {
 	}
 	for _, growth := range mutexGrowths {
 		if c := newChart(t, f, growth); c.complete() {
-			return c.divide(), nil
+			return c.divide(t), nil
 		}
 	}
 	return nil, errors.New("its phases cannot be told apart in uv_run")
 }
 
-func (c *chart) divide() *run {
+func (c *chart) divide(t *text) *run {
 	behind := c.lastLandmarks()
 	// The call before that of the timers reads the clock.
 	var clock uint64
@@ -82,7 +82,11 @@ func (c *chart) divide() *run {
 			r.phases[in.Next] = last
 		}
 		if m.phase != instrument.NoPhase {
-			r.phases[in.Next], r.marks = m.phase, append(r.marks, m)
+			r.phases[in.Next] = m.phase
+			// What is not in this file, such as a failed assertion's handler, runs no callback.
+			if in.Flow != code.Call || t.at(in.Target) != nil {
+				r.marks = append(r.marks, m)
+			}
 		}
 	}
 	return r
