@@ -4,6 +4,9 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes/stack"
@@ -76,7 +79,8 @@ func waitsForNothing(name string, call *stack.Syscall) bool {
 }
 
 // refine divides the time that the scheduler measured for each cause as its samples are divided.
-func refine(breakdown map[instrument.Cause]float64, shares map[instrument.Cause]map[instrument.Cause]float64) map[instrument.Cause]float64 {
+// processCPU is the time that all the process's threads together ran meanwhile.
+func refine(breakdown map[instrument.Cause]float64, shares map[instrument.Cause]map[instrument.Cause]float64, processCPU float64) map[instrument.Cause]float64 {
 	refined := map[instrument.Cause]float64{}
 	for seen, ms := range breakdown {
 		var whole float64
@@ -90,8 +94,38 @@ func refine(breakdown map[instrument.Cause]float64, shares map[instrument.Cause]
 			refined[meant] += ms * weight / whole
 		}
 	}
+	// A collector with more helpers than there are CPUs takes the CPU from its own thread. That is
+	// part of the collection, as far as the process's other threads did run.
+	if cpu, gc := breakdown[instrument.CauseCPU], refined[instrument.CauseGC]; cpu > 0 && gc > 0 {
+		if helped := min(breakdown[instrument.CausePreempted]*min(gc/cpu, 1), processCPU-cpu); helped > 0 {
+			refined[instrument.CauseGC] += helped
+			refined[instrument.CausePreempted] -= helped
+		}
+	}
 	for cause, ms := range refined {
-		refined[cause] = math.Round(ms*1e3) / 1e3
+		if refined[cause] = math.Round(ms*1e3) / 1e3; refined[cause] == 0 {
+			delete(refined, cause)
+		}
 	}
 	return refined
+}
+
+// moment is a time, and how much CPU a process had used by then.
+type moment struct {
+	at  time.Time
+	cpu time.Duration
+}
+
+func now(pid int) moment {
+	const schedulerClock = 2 // as clock_getcpuclockid makes it
+	var cpu unix.Timespec
+	_ = unix.ClockGettime(int32(^pid<<3|schedulerClock), &cpu) // a process that has gone uses none
+	return moment{time.Now(), time.Duration(cpu.Nano())}
+}
+
+func (m moment) coresSince(earlier moment) float64 {
+	if !m.at.After(earlier.at) {
+		return 0
+	}
+	return float64(m.cpu-earlier.cpu) / float64(m.at.Sub(earlier.at))
 }

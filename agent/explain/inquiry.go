@@ -29,11 +29,11 @@ type Inquiry struct {
 
 	profile profile
 	// shares holds the samples' weights by the cause seen, then by the cause meant.
-	shares    map[instrument.Cause]map[instrument.Cause]float64
-	phases    [instrument.PhaseSlots]float64
-	callbacks []uint64
-	last      time.Time
-	failure   error
+	shares      map[instrument.Cause]map[instrument.Cause]float64
+	phases      [instrument.PhaseSlots]float64
+	callbacks   []uint64
+	first, last moment
+	failure     error
 }
 
 // Begin starts an inquiry into what a thread is doing.
@@ -52,9 +52,11 @@ func (q *Inquiry) Sample(stillOpen func() bool) (Place, error) {
 		return Place{}, err
 	}
 	weight := leastWeight
-	now := time.Now()
-	if !q.last.IsZero() {
-		weight = min(max(now.Sub(q.last), leastWeight), mostWeight)
+	now := now(q.pid)
+	if q.first.at.IsZero() {
+		q.first = now
+	} else {
+		weight = min(max(now.at.Sub(q.last.at), leastWeight), mostWeight)
 	}
 	q.last = now
 	q.add(s, weight.Seconds())
@@ -122,7 +124,7 @@ func (q *Inquiry) Fill(e *instrument.Event) {
 		return
 	}
 	if len(e.Breakdown) > 0 {
-		e.Breakdown = refine(e.Breakdown, q.shares)
+		e.Breakdown = refine(e.Breakdown, q.shares, q.last.coresSince(q.first)*e.DurationMS)
 		if cause := instrument.MainCause(e.Breakdown); cause != e.Cause {
 			e.Cause, e.Syscall = cause, ""
 		}

@@ -36,7 +36,7 @@ func socketPeer(proc, link string, inode uint64) string {
 	var buffer [32]byte
 	n, _ := unix.Getxattr(link, "system.sockprotoname", buffer[:])
 	var name string
-	switch protocol := strings.TrimRight(string(buffer[:max(n, 0)]), "\x00"); protocol {
+	switch protocol := strings.TrimPrefix(strings.TrimRight(string(buffer[:max(n, 0)]), "\x00"), "MP"); protocol {
 	case "TCP", "TCPv6", "UDP", "UDPv6":
 		name = internetPeer(proc+"/net/"+strings.ToLower(strings.Replace(protocol, "v", "", 1)), inode)
 	case "UNIX", "UNIX-STREAM":

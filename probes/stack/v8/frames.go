@@ -2,6 +2,7 @@ package v8
 
 import (
 	"os"
+	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -109,7 +110,10 @@ func (r *Reader) Frames(frames []instrument.Frame, t Thread, f Frame) ([]instrum
 		if c.shared == 0 {
 			return frames, false
 		}
-		frames = append(frames, r.describe(h, c))
+		// V8's own closures and the wrappers of WebAssembly's exports mean nothing to a reader.
+		if frame := r.describe(h, c); frame != (instrument.Frame{Function: anonymous}) && !strings.HasPrefix(frame.File, "wasm:") {
+			frames = append(frames, frame)
+		}
 	}
 	return frames, true
 }

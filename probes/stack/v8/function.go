@@ -8,10 +8,12 @@ import (
 
 const maxName, maxPath = 256, 1024
 
+const anonymous = "(anonymous)"
+
 // describe names a call. Where its line is not known, it gives the function's first.
 func (r *Reader) describe(h heap, c call) instrument.Frame {
 	name, start := h.function(c.shared)
-	frame := instrument.Frame{Function: cmp.Or(name, "(anonymous)")}
+	frame := instrument.Frame{Function: cmp.Or(name, anonymous)}
 	holder := h.field(c.shared, h.sharedScript)
 	source := h.as(holder, h.script)
 	if source == 0 && h.major == 11 {
