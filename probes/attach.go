@@ -27,6 +27,9 @@ const (
 // Mechanism returns how the probes are attached.
 func (p *Probes) Mechanism() Mechanism { return p.mechanism }
 
+// NoFentry returns why the kernel refused fentry, if it did.
+func (p *Probes) NoFentry() error { return p.noFentry }
+
 // attachPolls tries fentry, and takes the tracepoints if the kernel refuses any part of that.
 func (p *Probes) attachPolls(spec *ebpf.CollectionSpec, types *btf.Cache, onlyTracepoints bool) error {
 	try := func(mechanism Mechanism, attach func(*ebpf.Collection) ([]io.Closer, error), prefixes ...string) error {
@@ -40,8 +43,10 @@ func (p *Probes) attachPolls(spec *ebpf.CollectionSpec, types *btf.Cache, onlyTr
 		return err
 	}
 	attachFentry := func(objects *ebpf.Collection) ([]io.Closer, error) { return attachAll(objects, "") }
-	if !onlyTracepoints && try(Fentry, attachFentry, "fentry_", "fexit_") == nil {
-		return nil
+	if !onlyTracepoints {
+		if p.noFentry = try(Fentry, attachFentry, "fentry_", "fexit_"); p.noFentry == nil {
+			return nil
+		}
 	}
 	return try(Tracepoints, attachTracepoints, "trace_")
 }

@@ -178,12 +178,8 @@ const (
 	bpfMapShared             = "shared"
 	bpfMapThreads            = "threads"
 	bpfProgFentryClose       = "fentry_close"
-	bpfProgFentryEpollPwait  = "fentry_epoll_pwait"
-	bpfProgFentryEpollPwait2 = "fentry_epoll_pwait2"
-	bpfProgFentryEpollWait   = "fentry_epoll_wait"
-	bpfProgFexitEpollPwait   = "fexit_epoll_pwait"
-	bpfProgFexitEpollPwait2  = "fexit_epoll_pwait2"
-	bpfProgFexitEpollWait    = "fexit_epoll_wait"
+	bpfProgFentryPoll        = "fentry_poll"
+	bpfProgFexitPoll         = "fexit_poll"
 	bpfProgOnExec            = "on_exec"
 	bpfProgOnExit            = "on_exit"
 	bpfProgOnFork            = "on_fork"
@@ -249,12 +245,8 @@ type bpfSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfProgramSpecs struct {
 	FentryClose       *ebpf.ProgramSpec `ebpf:"fentry_close"`
-	FentryEpollPwait  *ebpf.ProgramSpec `ebpf:"fentry_epoll_pwait"`
-	FentryEpollPwait2 *ebpf.ProgramSpec `ebpf:"fentry_epoll_pwait2"`
-	FentryEpollWait   *ebpf.ProgramSpec `ebpf:"fentry_epoll_wait"`
-	FexitEpollPwait   *ebpf.ProgramSpec `ebpf:"fexit_epoll_pwait"`
-	FexitEpollPwait2  *ebpf.ProgramSpec `ebpf:"fexit_epoll_pwait2"`
-	FexitEpollWait    *ebpf.ProgramSpec `ebpf:"fexit_epoll_wait"`
+	FentryPoll        *ebpf.ProgramSpec `ebpf:"fentry_poll"`
+	FexitPoll         *ebpf.ProgramSpec `ebpf:"fexit_poll"`
 	OnExec            *ebpf.ProgramSpec `ebpf:"on_exec"`
 	OnExit            *ebpf.ProgramSpec `ebpf:"on_exit"`
 	OnFork            *ebpf.ProgramSpec `ebpf:"on_fork"`
@@ -361,12 +353,8 @@ type bpfVariables struct {
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfPrograms struct {
 	FentryClose       *ebpf.Program `ebpf:"fentry_close"`
-	FentryEpollPwait  *ebpf.Program `ebpf:"fentry_epoll_pwait"`
-	FentryEpollPwait2 *ebpf.Program `ebpf:"fentry_epoll_pwait2"`
-	FentryEpollWait   *ebpf.Program `ebpf:"fentry_epoll_wait"`
-	FexitEpollPwait   *ebpf.Program `ebpf:"fexit_epoll_pwait"`
-	FexitEpollPwait2  *ebpf.Program `ebpf:"fexit_epoll_pwait2"`
-	FexitEpollWait    *ebpf.Program `ebpf:"fexit_epoll_wait"`
+	FentryPoll        *ebpf.Program `ebpf:"fentry_poll"`
+	FexitPoll         *ebpf.Program `ebpf:"fexit_poll"`
 	OnExec            *ebpf.Program `ebpf:"on_exec"`
 	OnExit            *ebpf.Program `ebpf:"on_exit"`
 	OnFork            *ebpf.Program `ebpf:"on_fork"`
@@ -382,12 +370,8 @@ type bpfPrograms struct {
 func (p *bpfPrograms) Close() error {
 	return _BpfClose(
 		p.FentryClose,
-		p.FentryEpollPwait,
-		p.FentryEpollPwait2,
-		p.FentryEpollWait,
-		p.FexitEpollPwait,
-		p.FexitEpollPwait2,
-		p.FexitEpollWait,
+		p.FentryPoll,
+		p.FexitPoll,
 		p.OnExec,
 		p.OnExit,
 		p.OnFork,

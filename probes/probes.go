@@ -48,6 +48,7 @@ type Probes struct {
 	objects   *ebpf.Collection
 	links     []io.Closer
 	mechanism Mechanism
+	noFentry  error
 	notices   *ringbuf.Reader
 	slots     *slots
 

@@ -64,10 +64,35 @@ func tryProbes() (string, []finding, error) {
 		return "", nil, err
 	}
 	text := "attached with fentry, which costs other syscalls nothing"
-	if attached.Mechanism() == probes.Tracepoints {
-		text = "attached to the epoll tracepoints, since the kernel refuses fentry; every syscall then costs a little more"
+	if refusal := attached.NoFentry(); refusal != nil {
+		text = fmt.Sprintf("attached to the epoll tracepoints, which cost every syscall a little, since the kernel refuses fentry: %v", rootCause(refusal))
 	}
 	return text, []finding{tryUprobes(attached)}, attached.Close()
+}
+
+func rootCause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}
+
+// maySample tries a perf event on this very thread. Debian's and Ubuntu's kernels can refuse
+// that even with CAP_PERFMON.
+func maySample() bool {
+	attr := unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_TASK_CLOCK, Bits: unix.PerfBitDisabled}
+	fd, err := unix.PerfEventOpen(&attr, 0, -1, -1, unix.PERF_FLAG_FD_CLOEXEC)
+	return err == nil && unix.Close(fd) == nil
+}
+
+// Limits returns a line for each thing that the agent must do without, and how to get it.
+func Limits() (lines []string) {
+	for _, f := range capabilities() {
+		if f.mark == limited {
+			lines = append(lines, f.text)
+		}
+	}
+	return lines
 }
 
 func capabilities() (findings []finding) {
@@ -80,6 +105,10 @@ func capabilities() (findings []finding) {
 			"other users' processes show only their short names, with no stacks or pools, and their hung loops are not found",
 			"CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
 			probes.Capable(unix.CAP_SYS_PTRACE) && (probes.Capable(unix.CAP_DAC_READ_SEARCH) || probes.Capable(unix.CAP_DAC_OVERRIDE)),
+		},
+		{
+			"running stacks", "may sample a thread that is on a CPU", "a stall on the CPU has no stack",
+			"CAP_PERFMON, or CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2", maySample(),
 		},
 		{
 			"deleted files", "may read a program that was replaced on disk",

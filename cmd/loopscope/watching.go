@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loopscope/loopscope/agent"
+	"github.com/loopscope/loopscope/agent/doctor"
 	"github.com/loopscope/loopscope/agent/launch"
 	"github.com/loopscope/loopscope/agent/report"
 	"github.com/loopscope/loopscope/instrument"
@@ -47,6 +48,9 @@ func (w *watching) attach(out io.Writer) (err error) {
 	w.options.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
 	if w.agent, err = agent.Attach(w.options); err != nil {
 		return err
+	}
+	for _, limit := range doctor.Limits() {
+		say(limit)
 	}
 	if w.jsonPath == "-" {
 		out = os.Stderr

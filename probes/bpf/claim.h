@@ -49,7 +49,8 @@ INLINE u32 visible_id(struct task_struct *task)
 
 INLINE struct thread *thread_of(struct task_struct *task)
 {
-	return bpf_task_storage_get(&threads, task, NULL, 0);
+	// Most tasks on a host have no storage at all, and are spared the call.
+	return task->bpf_storage ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
 }
 
 INLINE struct thread *new_thread(struct task_struct *task)

@@ -12,7 +12,7 @@ struct pt_regs {
 #define syscall_number(r) ((s32)(r)->orig_ax)
 #define syscall_arg0(r) ((r)->di)
 #define syscall_arg3(r) ((r)->r10)
-#define is_epoll_wait(nr) ((nr) == 232 || (nr) == 281 || (nr) == 441)
+#define is_epoll_wait(nr) ((nr) == 232 || (nr) == 281 || (nr) == NR_EPOLL_PWAIT2)
 #elif defined(__TARGET_ARCH_arm64)
 struct pt_regs {
 	u64 regs[31], sp, orig_x0;
@@ -22,7 +22,7 @@ struct pt_regs {
 #define syscall_number(r) ((r)->syscallno)
 #define syscall_arg0(r) ((r)->orig_x0)
 #define syscall_arg3(r) ((r)->regs[3])
-#define is_epoll_wait(nr) ((nr) == 22 || (nr) == 441)
+#define is_epoll_wait(nr) ((nr) == 22 || (nr) == NR_EPOLL_PWAIT2)
 #endif
 
 struct upid {
@@ -80,6 +80,7 @@ struct task_struct {
 	struct files_struct *files;
 	struct sched_entity se;
 	unsigned long jobctl;
+	struct bpf_local_storage *bpf_storage;
 };
 
 struct bpf_iter_meta {
@@ -110,6 +111,7 @@ enum {
 	PF_KTHREAD = 0x200000,
 	JOBCTL_TRAP_FREEZE = 1 << 23, // cgroup v2's freezer
 	EINTR = 4,
+	NR_EPOLL_PWAIT2 = 441,
 };
 
 // Returns the open file behind one of the task's descriptors, as an identity to compare.

@@ -9,23 +9,24 @@ char licence[] SEC("license") = "Dual MIT/GPL";
 // Whether the processes that the agent starts are chosen.
 const volatile bool watch_children;
 
-#define FENTRY(call, timeout)                                             \
-	SEC("fentry/" SYSCALL_PREFIX #call)                               \
-	int fentry_##call(struct pt_regs **args)                          \
-	{                                                                 \
-		return enter_poller(syscall_arg0(args[0]), timeout(syscall_arg3(args[0]))); \
-	}                                                                 \
-	SEC("fexit/" SYSCALL_PREFIX #call)                                \
-	int fexit_##call(u64 *args)                                       \
-	{                                                                 \
-		return leave_poller(args[1]);                             \
-	}
+// All three calls go through this function, whereas their own have ambiguous names in BTF. It is
+// handed a deadline, so the timeout that was asked for comes from the registers.
+SEC("fentry/do_epoll_wait")
+int fentry_poll(void *args)
+{
+	struct pt_regs *regs = bpf_task_pt_regs(bpf_get_current_task_btf());
+	s32 number = syscall_number(regs);
+	u64 timeout = syscall_arg3(regs);
+	if (!is_epoll_wait(number)) // a 32-bit program
+		return 0;
+	return enter_poller(syscall_arg0(regs), number == NR_EPOLL_PWAIT2 ? from_timespec(timeout) : from_milliseconds(timeout));
+}
 
-#ifdef __TARGET_ARCH_x86
-FENTRY(epoll_wait, from_milliseconds)
-#endif
-FENTRY(epoll_pwait, from_milliseconds)
-FENTRY(epoll_pwait2, from_timespec)
+SEC("fexit/do_epoll_wait")
+int fexit_poll(u64 *args)
+{
+	return leave_poller((s32)args[4]);
+}
 
 SEC("fentry/" SYSCALL_PREFIX "close")
 int fentry_close(struct pt_regs **args)
