@@ -1,12 +1,13 @@
+# shellcheck shell=bash
 # Ways to install a program, shared by the scripts in this folder.
 
 # Programs that do not come from the distribution live here, outside the checkout.
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/loopscope/tools
 export PATH=$tools/bin:$PATH
 
-as_root() {
-  if [ "$(id -u)" = 0 ]; then "$@"; else sudo --preserve-env env "PATH=$PATH" "$@"; fi
-}
+sudo=()
+[ "$(id -u)" = 0 ] || sudo=(sudo --preserve-env env "PATH=$PATH" "HOME=$HOME")
+as_root() { "${sudo[@]}" "$@"; }
 
 # apt_install PACKAGE...
 apt_install() {

@@ -1,8 +1,8 @@
+# shellcheck shell=bash disable=SC2154 # scripts/setup sets $tools
 # A second kernel to test on. It is unpacked, not installed, so the machine boots as before.
 architecture=$(dpkg --print-architecture)
 if [ "$architecture" = arm64 ]; then apt_install qemu-system-arm; else apt_install qemu-system-x86; fi
 apt_install busybox-static cpio
-# shellcheck disable=SC2154 # scripts/setup sets tools
 if [ ! -s "$tools/kernel/vmlinuz" ]; then
   mkdir -p "$tools/kernel"
   (
