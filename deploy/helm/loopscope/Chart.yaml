@@ -1,0 +1,5 @@
+apiVersion: v2
+name: loopscope
+description: Watches the event loops on every node, and says what holds those that stall
+type: application
+version: 0.1.0
