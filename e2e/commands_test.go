@@ -27,7 +27,7 @@ func asNobody(capabilities ...string) []string {
 // publish copies a program to where every user can run it.
 func publish(t *testing.T, program string) string {
 	path := filepath.Join(openFolder(t), filepath.Base(program))
-	output(t, "install", "-m", "755", program, path)
+	rig.Output(t, "install", "-m", "755", program, path)
 	return path
 }
 
@@ -118,7 +118,7 @@ func TestFailOnStallAndTheTerminalsLines(t *testing.T) {
 }
 
 func TestKernelDoctor(t *testing.T) {
-	text := output(t, rig.Binary(t), "doctor")
+	text := rig.Output(t, rig.Binary(t), "doctor")
 	if !strings.Contains(text, "attached") || strings.Contains(text, "FAILS") || rig.Guest() && !strings.Contains(text, "attached with fentry") {
 		t.Error(text)
 	}
@@ -140,7 +140,7 @@ func TestLeastPrivilege(t *testing.T) {
 		if verdict := l.Await("was stalled"); !strings.Contains(verdict, "blocked in read") || strings.Contains(verdict, "puppet.c") != whole {
 			t.Errorf("with %v: %s", capabilities, verdict)
 		}
-		if text := output(t, append(wrapper, ls, "doctor")...); strings.Contains(text, "grant CAP_SYS_PTRACE") == whole {
+		if text := rig.Output(t, append(wrapper, ls, "doctor")...); strings.Contains(text, "grant CAP_SYS_PTRACE") == whole {
 			t.Errorf("with %v: %s", capabilities, text)
 		}
 	}

@@ -129,7 +129,7 @@ func TestChurnLeavesNothing(t *testing.T) {
 	a.AwaitLoop("the puppet", hasPID(p.pid))
 	// Winding back the namespace's counter has each id used again many times.
 	h.start("sh", "-c", "while :; do echo 500 >/proc/sys/kernel/ns_last_pid; sleep 0.1; done")
-	agent, _ := strconv.Atoi(output(t, "pgrep", "-P", strconv.Itoa(a.PID())))
+	agent, _ := strconv.Atoi(rig.Output(t, "pgrep", "-P", strconv.Itoa(a.PID())))
 
 	var descriptors, held [2]int
 	var megabytes [2]float64

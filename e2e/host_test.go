@@ -96,6 +96,22 @@ func TestKernelContainerInAChosenCgroup(t *testing.T) {
 	}
 }
 
+func TestLoopInAPodHasItsNames(t *testing.T) {
+	const uid = "0b6f1c9e-52d1-4c7a-9d3e-7a1f5e8c2b40"
+	id := strings.Repeat("d1", 32)
+	group := newCgroup(t, "pids", "pod"+uid+"-cri-containerd-"+id+".scope")
+	h := newHost(t)
+	// The link that the kubelet keeps for each container, in the mounts of this host alone.
+	rig.Output(t, append(h.enter, "sh", "-c", `mount -t tmpfs none /var/log && mkdir /var/log/containers && ln -s /dev/null "/var/log/containers/$0"`,
+		"api-7d9f_shop_server-"+id+".log")...)
+	h.start("sh", "-c", `echo $$ >"$0/cgroup.procs" && exec "$1"`, group.path, puppetPath(t)).Await("ready")
+
+	loop := h.agent("--include", "shop").AwaitLoop("the pod's loop", func(instrument.Summary) bool { return true })
+	if got, want := []string{loop.Pod, loop.Namespace, loop.ContainerName, loop.PodUID, loop.Container}, []string{"api-7d9f", "shop", "server", uid, id}; !slices.Equal(got, want) {
+		t.Errorf("%q, want %q", got, want)
+	}
+}
+
 func TestKernelMountsAreLeftAlone(t *testing.T) {
 	before, _ := os.ReadFile("/proc/self/mountinfo")
 	l, p := runPuppet(t, "--tracepoints")

@@ -22,15 +22,6 @@ func runScript(t *testing.T, program ...string) (*rig.Loopscope, *puppet) {
 	return l, adopt(t, l.Process)
 }
 
-func output(t *testing.T, command ...string) string {
-	t.Helper()
-	text, err := rig.Command(command[0], command[1:]...).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v: %v\n%s", command, err, text)
-	}
-	return strings.TrimSpace(string(text))
-}
-
 // The product's main job: three unmodified programs, already running, and one of them blocks.
 func TestAgentShowsNodeRedisAndAsyncio(t *testing.T) {
 	const secret = "hunter2"
@@ -41,8 +32,8 @@ func TestAgentShowsNodeRedisAndAsyncio(t *testing.T) {
 
 	a := h.agent()
 	for _, want := range []instrument.Identity{
-		{Service: "checkout", Script: "puppet.js", Runtime: "node", RuntimeVersion: output(t, "node", "-p", "process.versions.node")},
-		{Service: "puppet", Script: "puppet.py", Runtime: "python", RuntimeVersion: strings.TrimPrefix(output(t, rig.Python, "-V"), "Python ")},
+		{Service: "checkout", Script: "puppet.js", Runtime: "node", RuntimeVersion: rig.Output(t, "node", "-p", "process.versions.node")},
+		{Service: "puppet", Script: "puppet.py", Runtime: "python", RuntimeVersion: strings.TrimPrefix(rig.Output(t, rig.Python, "-V"), "Python ")},
 		{Service: "redis-server", Runtime: "redis"},
 	} {
 		got := a.AwaitLoop(want.Runtime, func(loop instrument.Summary) bool { return loop.Runtime == want.Runtime })
@@ -145,7 +136,7 @@ func TestHandwrittenPythonLoopStalls(t *testing.T) {
 
 func TestGoProgramIsOneSharedPoller(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "goserver")
-	output(t, "go", "build", "-o", program, "./testdata/goserver")
+	rig.Output(t, "go", "build", "-o", program, "./testdata/goserver")
 	r, _ := rig.Run(t, program)
 	expectNoEvents(t, r)
 	if loop := onlyLoop(t, r); !loop.SharedPoller || loop.Runtime != "go" || loop.Iterations == 0 {

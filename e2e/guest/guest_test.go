@@ -1,5 +1,5 @@
-// Package guest runs the kernel tests again on Debian's 6.1 under QEMU, where the probes attach
-// with fentry and cgroups are version 2.
+// Package guest tests on Debian's 6.1 kernel under QEMU, where the probes attach with fentry,
+// cgroups are version 2, and the machine is the test's own.
 package guest
 
 import (
@@ -12,19 +12,22 @@ import (
 	"github.com/loopscope/loopscope/e2e/rig"
 )
 
-func TestSecondKernel(t *testing.T) {
-	root := t.TempDir()
-	bin := filepath.Join(root, "bin")
-	run(t, "install", "-D", "-t", bin, "/bin/busybox", rig.Binary(t), rig.Compile(t, "../testdata/puppet.c", "-static", "-pthread"))
-	run(t, "install", "init", root)
-	run(t, "env", "CGO_ENABLED=0", "go", "test", "-c", "-tags", "guest", "-o", filepath.Join(bin, "e2e.test"), "..")
-	// BusyBox's versions of these lack options that the tests use.
-	for _, program := range []string{"/usr/bin/unshare", "/usr/bin/nsenter"} {
-		run(t, "sh", "-c", `cp --parents -L -t "$0" "$1" $(ldd "$1" | grep -o '/[^ ]*')`, root, program)
+// newRoot makes a root file system with BusyBox, loopscope, the puppet, and the given programs
+// of this machine with their libraries.
+func newRoot(t *testing.T, init string, programs ...string) string {
+	root := filepath.Join(t.TempDir(), "root")
+	rig.Output(t, "install", "-D", "-t", root+"/bin", "/bin/busybox", rig.Binary(t), rig.Compile(t, "../testdata/puppet.c", "-static", "-pthread"))
+	rig.Output(t, "install", init, root+"/init")
+	for _, program := range programs {
+		rig.Output(t, "sh", "-c", `cp --parents -L -t "$0" "$1" $(ldd "$1" | grep -o '/[^ ]*')`, root, program)
 	}
-	archive := filepath.Join(t.TempDir(), "initramfs")
-	run(t, "sh", "-c", `cd "$0" && find . | cpio --quiet -o -H newc >"$1"`, root, archive)
+	return root
+}
 
+// boot runs a machine until it turns itself off, and returns what its console showed.
+func boot(t *testing.T, root string) string {
+	archive := filepath.Join(t.TempDir(), "initramfs")
+	rig.Output(t, "sh", "-c", `cd "$0" && find . | cpio --quiet -o -H newc >"$1"`, root, archive)
 	machine := map[string][]string{
 		"amd64": {"qemu-system-x86_64", "-append", "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable"},
 		"arm64": {"qemu-system-aarch64", "-machine", "virt", "-cpu", "cortex-a72", "-append", "quiet panic=-1"},
@@ -32,20 +35,35 @@ func TestSecondKernel(t *testing.T) {
 	guest := rig.Start(t, rig.Command(machine[0], append(machine[1:],
 		"-accel", "tcg", "-smp", "2", "-m", "2G", "-nic", "none", "-nographic", "-no-reboot",
 		"-kernel", rig.Tool(t, "kernel/vmlinuz"), "-initrd", archive)...))
-	for deadline := time.Now().Add(15 * time.Minute); guest.Running() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(10 * time.Minute); guest.Running() && time.Now().Before(deadline); {
 		time.Sleep(100 * time.Millisecond)
 	}
+	return guest.Output()
+}
 
-	console := guest.Output()
-	t.Log(console[max(strings.Index(console, "Linux 6"), 0):])
-	if !strings.Contains(console, "--- PASS: TestKernelDoctor") || !strings.Contains(console, "tests ended with status 0") {
-		t.Error("the tests did not all pass")
+func expect(t *testing.T, console string, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		if !strings.Contains(console, text) {
+			t.Fatalf("the console lacks %q:\n%s", text, console)
+		}
 	}
 }
 
-func run(t *testing.T, command ...string) {
-	t.Helper()
-	if output, err := rig.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %v\n%s", command, err, output)
-	}
+func TestKernelTestsPassOnTheSecondKernel(t *testing.T) {
+	// BusyBox's versions of these lack options that the tests use.
+	root := newRoot(t, "testdata/tests-init", "/usr/bin/unshare", "/usr/bin/nsenter")
+	rig.Output(t, "env", "CGO_ENABLED=0", "go", "test", "-c", "-tags", "guest", "-o", root+"/bin/e2e.test", "..")
+	expect(t, boot(t, root), "--- PASS: TestKernelDoctor", "--- PASS: TestKernelStepInTheWallClock", "tests ended with status 0")
+}
+
+// The unit's sandbox must leave the agent all that it needs to name the line of another user's stall.
+func TestSystemdRunsTheUnit(t *testing.T) {
+	programs := []string{"/lib/systemd/systemd"}
+	executor, _ := filepath.Glob("/usr/lib/systemd/systemd-executor") // from systemd 255
+	root := newRoot(t, "testdata/systemd-init", append(programs, executor...)...)
+	rig.Output(t, "install", "-D", "-m", "644", "-t", root+"/etc/systemd/system", "../../deploy/package/loopscope.service", "testdata/check.service")
+	rig.Output(t, "install", "-D", "../../deploy/package/generator", root+"/etc/systemd/system-generators/loopscope")
+	rig.Output(t, "install", "testdata/check", root+"/bin")
+	expect(t, boot(t, root), "the agent is not root", `"function":"do_cpu"`, `"function":"do_read"`, `"state":"ended"`)
 }

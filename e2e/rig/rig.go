@@ -82,9 +82,7 @@ func Compile(t testing.TB, source string, flags ...string) string {
 		return "/bin/" + name
 	}
 	program := filepath.Join(t.TempDir(), name)
-	if output, err := exec.Command("gcc", append([]string{"-O2", "-g", "-o", program, source}, flags...)...).CombinedOutput(); err != nil {
-		t.Fatalf("compile %s: %v\n%s", source, err, output)
-	}
+	Output(t, append([]string{"gcc", "-O2", "-g", "-o", program, source}, flags...)...)
 	return program
 }
 
@@ -96,6 +94,16 @@ func Command(name string, arguments ...string) *exec.Cmd {
 	})
 	cmd.Env = append(cmd.Env, "PYTHONDONTWRITEBYTECODE=1", "PYTHONUNBUFFERED=1")
 	return cmd
+}
+
+// Output runs a command to its end, which must be a success, and returns what it printed.
+func Output(t testing.TB, command ...string) string {
+	t.Helper()
+	text, err := Command(command[0], command[1:]...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s", command, err, text)
+	}
+	return strings.TrimSpace(string(text))
 }
 
 // Process is a program that a test has started.
