@@ -14,6 +14,7 @@ contents:
   - { src: "${STAGE}/fish", dst: /usr/share/fish/vendor_completions.d/loopscope.fish, expand: true }
   - { src: "${STAGE}/third-party-licences.txt", dst: /usr/share/doc/loopscope/third-party-licences.txt, expand: true }
   - { src: deploy/package/loopscope.service, dst: /usr/lib/systemd/system/loopscope.service }
+  - { src: deploy/package/sysusers.conf, dst: /usr/lib/sysusers.d/loopscope.conf }
   - { src: deploy/package/generator, dst: /usr/lib/systemd/system-generators/loopscope-generator, file_info: { mode: 0755 } }
   - { src: deploy/package/environment, dst: /etc/default/loopscope, type: config|noreplace, file_info: { mode: 0600 } }
 scripts:
