@@ -15,8 +15,6 @@ const (
 	// restFor is how long a thread may be between two pollers, as between two calls of
 	// asyncio.run, and still go on as the same loop.
 	restFor = time.Second
-	// hotTurn is the pace from which a loop could be spinning.
-	hotTurn = time.Millisecond
 	// mostEarly bounds the stalls that are kept for a loop that is not yet shown.
 	mostEarly = 64
 )
@@ -155,7 +153,7 @@ func (f *follower) observe(now probes.Time, wall time.Time) probes.Pulse {
 
 	last := f.reading
 	f.read(&pulse, wall)
-	if turns := f.reading.Iterations - last.Iterations; time.Duration(turns)*hotTurn > wall.Sub(last.Time) {
+	if turns := f.reading.Iterations - last.Iterations; time.Duration(turns)*instrument.SlowestSpin > wall.Sub(last.Time) {
 		if moved, ok := identity.BytesMoved(f.loop.Program.PID, f.loop.TID); ok {
 			f.reading.Moved = moved
 		}
@@ -172,7 +170,7 @@ func (f *follower) observe(now probes.Time, wall time.Time) probes.Pulse {
 // read brings the loop's totals up to date. None ever falls, even if read in mid-update.
 func (f *follower) read(pulse *probes.Pulse, wall time.Time) {
 	r := &f.reading
-	r.Time, r.Open, r.OffCPU = wall, pulse.Open, pulse.OffCPU
+	r.Time, r.Open, r.OffCPU = wall, pulse.Open, pulse.Denied
 	r.Iterations = max(r.Iterations, pulse.Polls-f.doublePolls(pulse))
 	r.Wait = max(r.Wait, pulse.Wait)
 	// Busy does fall when a stretch turns out to have been work after the loop had stopped.

@@ -51,7 +51,7 @@ func TestKernelUtilization(t *testing.T) {
 func TestKernelHealthyLoopsRaiseNothing(t *testing.T) {
 	l, p := runPuppet(t, "--threshold", slack(100*time.Millisecond).String())
 	long := strconv.Itoa(int(slack(200 * time.Millisecond).Milliseconds()))
-	for _, command := range []string{"busy 1500", "chatter 1500", "reopen " + long, "closed " + long, "move 1"} {
+	for _, command := range []string{"busy 1500", "chatter 1500", "doze 1500", "reopen " + long, "closed " + long, "move 1"} {
 		p.do(command)
 	}
 	time.Sleep(slack(200 * time.Millisecond)) // asleep in the new poller, with the old one open

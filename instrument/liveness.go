@@ -21,6 +21,9 @@ const (
 // DefaultThreshold is the length past which a busy stretch is a stall.
 const DefaultThreshold = 100 * time.Millisecond
 
+// SlowestSpin is the longest that the turns of a spinning loop take, with a CPU or without.
+const SlowestSpin = time.Millisecond
+
 // Stalled reports whether a busy stretch of this length is a stall.
 func Stalled(stretch, threshold time.Duration) bool { return stretch > threshold }
 
@@ -44,7 +47,8 @@ type Reading struct {
 	Iterations uint64
 	// Busy, Wait and Open are as in [Snapshot].
 	Busy, Wait, Open time.Duration
-	// OffCPU is the part of Busy that the thread is known to have spent without a CPU.
+	// OffCPU is the part of Busy in which the thread is known to have been denied a CPU. Time
+	// blocked in a syscall is work, and no part of it.
 	OffCPU time.Duration
 	// Moved counts the bytes read and written, or other units of real work, where known.
 	// A loop that moves one or more in every turn is not spinning.
@@ -105,7 +109,7 @@ func (j *Judge) Observe(r Reading) Liveness {
 func (j *Judge) followSpin(r *Reading) {
 	turns := time.Duration(r.Iterations - j.last.Iterations)
 	onCPU := r.Busy - r.OffCPU - (j.last.Busy - j.last.OffCPU)
-	empty := turns > 0 &&
+	empty := turns*SlowestSpin > r.Time.Sub(j.last.Time) &&
 		r.Wait-j.last.Wait <= turns*instantPoll &&
 		onCPU <= turns*cmp.Or(j.EmptyTurn, defaultEmptyTurn) &&
 		r.Moved-j.last.Moved < uint64(turns)

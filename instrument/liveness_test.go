@@ -52,6 +52,7 @@ func TestLiveness(t *testing.T) {
 		"spinning for a second":      {spinning, time.Second, LiveRunning},
 		"spinning for longer":        {spinning, time.Second + tick, LiveSpinning},
 		"spinning without much CPU":  {pace{turns: 2000, busy: tick, offCPU: 48 * time.Millisecond}, 2 * time.Second, LiveSpinning},
+		"slow, and denied a CPU":     {pace{turns: 1, busy: tick, offCPU: tick}, 2 * time.Second, LiveRunning},
 		"fast, but moving data":      {pace{turns: 10_000, moved: 640_000, busy: tick}, 2 * time.Second, LiveRunning},
 		"fast, but sleeping between": {pace{turns: 5000, busy: tick / 2}, 2 * time.Second, LiveRunning},
 	} {

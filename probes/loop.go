@@ -67,8 +67,9 @@ type Pulse struct {
 	// blocking ones that came straight after an empty zero poll: where libuv keeps idle metrics,
 	// that pair is one iteration.
 	Polls, ZeroPolls, Reprobes uint64
-	// Busy and Wait include what is under way. OffCPU leaves out the open stretch.
-	Busy, Wait, Open, OffCPU time.Duration
+	// Busy and Wait include what is under way. Denied is the time that ended stretches spent
+	// preempted or throttled.
+	Busy, Wait, Open, Denied time.Duration
 	// NestedWaits counts the open stretch's blocking polls of other pollers.
 	NestedWaits uint64
 	// Poller is the kernel's object behind the descriptor FD. It is zero, and FD is -1, if not known.
@@ -92,7 +93,7 @@ func (l *Loop) Pulse(now Time) Pulse {
 		BusySince: Time(raw.BusySince), Ended: place >= bpfPlaceRESTING, Gone: place == bpfPlaceGONE,
 		Polls: raw.Polls, ZeroPolls: l.slot.Zero, Reprobes: raw.Reprobes,
 		NestedWaits: raw.NestedWaits, Poller: raw.Poller, FD: int(raw.Fd),
-		Busy: time.Duration(ended), Wait: time.Duration(raw.Waited), OffCPU: time.Duration(raw.OffCpu),
+		Busy: time.Duration(ended), Wait: time.Duration(raw.Waited), Denied: time.Duration(raw.Denied),
 	}
 	switch {
 	case raw.BusySince != 0 && raw.BusySince == atomic.LoadUint64(&l.slot.StopStretch):

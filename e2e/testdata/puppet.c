@@ -68,7 +68,6 @@ static void do_nested(long ms) {
   for (int i = 0; i < 2; i++) poll_once(inner, ms / 2 + deeper[i]);
   close(inner);
 }
-static void do_storm(long stalls) { while (stalls--) do_sleep(30), poll_once(poller, 0); }
 
 // Ways to turn.
 static void on_alarm(int signal) { (void)signal; }
@@ -90,6 +89,7 @@ static void do_turns(long n) {
 }
 static void do_busy(long ms) { for (double end = now() + ms; now() < end; poll_once(poller, 0)) do_cpu(2); }
 static void do_duty(long ms) { for (double end = now() + ms; now() < end; poll_once(poller, 15)) do_cpu(5); }
+static void do_doze(long ms) { for (double end = now() + ms; now() < end; poll_once(poller, 0)) usleep(200); }
 static void do_spin(long ms) { for (double end = now() + ms; now() < end;) poll_once(poller, 0); }
 static void do_chatter(long ms) {
   int ends[2];
@@ -165,8 +165,8 @@ static const struct {
   const char *name;
   void (*run)(long);
 } commands[] = {
-    COMMAND(cpu), COMMAND(work), COMMAND(sleep), COMMAND(read), COMMAND(lock), COMMAND(child), COMMAND(nested), COMMAND(storm),
-    COMMAND(turns), COMMAND(busy), COMMAND(duty), COMMAND(spin), COMMAND(chatter),
+    COMMAND(cpu), COMMAND(work), COMMAND(sleep), COMMAND(read), COMMAND(lock), COMMAND(child), COMMAND(nested),
+    COMMAND(turns), COMMAND(busy), COMMAND(duty), COMMAND(doze), COMMAND(spin), COMMAND(chatter),
     COMMAND(reopen), COMMAND(closed), COMMAND(move), COMMAND(thread), COMMAND(fork), COMMAND(share), COMMAND(exec), COMMAND(exit),
     COMMAND(crowd), COMMAND(mob), COMMAND(churn),
 };

@@ -41,7 +41,7 @@ struct pulse {
 	u64 polls;
 	u64 reprobes; // blocking polls straight after an empty one with a zero timeout
 	u64 waited;
-	u64 off_cpu;      // of all ended stretches
+	u64 denied;       // time preempted or throttled, in all ended stretches
 	u64 nested_waits; // blocking polls of another poller in the open stretch
 	u64 poller;       // the open file, or zero before the first poll of a hung loop
 	s32 fd;

@@ -30,11 +30,10 @@ OUTLINE void notify(struct thread *thread, struct loop *loop, enum notice_kind k
 
 OUTLINE void add_up_off_cpu(struct loop *loop)
 {
+	loop->pulse.denied += loop->open.in[PREEMPTED] + loop->open.in[THROTTLED];
 	UNROLL
-	for (int i = 0; i < OFF_CPU_PLACES; i++) {
+	for (int i = 0; i < OFF_CPU_PLACES; i++)
 		loop->total.in[i] += loop->open.in[i];
-		loop->pulse.off_cpu += loop->open.in[i];
-	}
 	if (loop->open.in[BLOCKED]) {
 		UNROLL
 		for (int i = 0; i < SYSCALLS; i++)

@@ -59,7 +59,7 @@ type bpfLoop struct {
 		Polls        uint64
 		Reprobes     uint64
 		Waited       uint64
-		OffCpu       uint64
+		Denied       uint64
 		NestedWaits  uint64
 		Poller       uint64
 		Fd           int32
