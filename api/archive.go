@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,8 @@ const (
 	// seriesQueue is how many flushes of series may wait for a slow history.
 	seriesQueue = 32
 )
+
+var errHanging = errors.New("the disk is not answering; events wait in memory until it does")
 
 // archive stands between the monitor and a History, so that a history that is slow, full or
 // damaged holds up nothing live. Events that it refuses wait in memory, are served from there,
@@ -90,6 +93,7 @@ func (a *archive) saveEvents(events []*instrument.Event) {
 			return
 		}
 	case <-time.After(savePatience):
+		_ = a.note(savingEvents, errHanging)
 	}
 	a.lostEvents.Add(a.backlog.keep(events))
 }

@@ -37,7 +37,7 @@ type monitor struct {
 func startMonitor(source instrument.Source, archive *archive) *monitor {
 	m := &monitor{
 		source: source, archive: archive, scratch: point{}, tracks: map[string]*track{},
-		stop: make(chan struct{}), done: make(chan struct{}), booked: time.Now(),
+		stop: make(chan struct{}), done: make(chan struct{}), booked: time.Now().Add(-tick / 2),
 	}
 	notices := source.Subscribe(noticeBuffer)
 	m.read(time.Now())
@@ -47,8 +47,7 @@ func startMonitor(source instrument.Source, archive *archive) *monitor {
 
 func (m *monitor) run(notices *instrument.Subscription) {
 	defer close(m.done)
-	// Readings are taken in mid-second, so that jitter never puts two in one bin.
-	untilNext := func() time.Duration { return time.Until(time.Now().Add(tick / 2).Truncate(tick).Add(tick / 2)) }
+	untilNext := func() time.Duration { return time.Until(time.Now().Truncate(tick).Add(tick)) }
 	timer := time.NewTimer(untilNext())
 	defer timer.Stop()
 	for incoming := notices.C; ; {
@@ -135,7 +134,7 @@ func (s *saving) add(t *track, at time.Time, allTiers, summary bool) {
 func (m *monitor) adopt(snapshots []*instrument.Snapshot, change *saving) (added []*track) {
 	for _, s := range snapshots {
 		if m.tracks[s.Loop] == nil {
-			t := newTrack(s)
+			t := newTrack(s, m.booked)
 			m.tracks[s.Loop], added = t, append(added, t)
 			change.loops = append(change.loops, s.Summary())
 		}
@@ -143,10 +142,11 @@ func (m *monitor) adopt(snapshots []*instrument.Snapshot, change *saving) (added
 	return added
 }
 
-// read takes one reading of every loop.
+// read takes one reading of every loop. Readings are due on the second, and each is booked in
+// the middle of the second that it ends, so that jitter never moves it to another bin.
 func (m *monitor) read(now time.Time) {
-	snapshots := m.source.Loops()
-	crossed := func(tier int) bool { return !now.Truncate(Tiers[tier].Step).Equal(m.booked.Truncate(Tiers[tier].Step)) }
+	snapshots, at := m.source.Loops(), now.Add(-tick/2)
+	crossed := func(tier int) bool { return !at.Truncate(Tiers[tier].Step).Equal(m.booked.Truncate(Tiers[tier].Step)) }
 	flush, allTiers, summaries := crossed(0), crossed(1), crossed(2)
 	if flush {
 		m.prolong(snapshots)
@@ -161,7 +161,7 @@ func (m *monitor) read(now time.Time) {
 			change.add(t, m.booked, allTiers, summaries)
 		}
 	}
-	m.booked = now
+	m.booked = at
 	var advanced, renamed []*track
 	var removed, over []string
 	for _, s := range snapshots {
@@ -175,13 +175,13 @@ func (m *monitor) read(now time.Time) {
 			renamed = append(renamed, t)
 			change.loops = append(change.loops, s.Summary())
 		}
-		t.advance(s, now, m.scratch)
+		t.advance(s, at, m.scratch)
 		over, t.over = append(over, t.over...), nil
 		delete(gone, s.Loop)
 	}
 	added := m.adopt(snapshots, &change)
 	for id, t := range gone {
-		change.add(t, now, true, true)
+		change.add(t, at, true, true)
 		removed, over = append(removed, id), slices.AppendSeq(append(over, t.over...), maps.Keys(t.ongoing))
 		delete(m.tracks, id)
 	}

@@ -24,7 +24,7 @@ func get(id, path, summary string) huma.Operation {
 }
 
 // register adds the operations, and the OpenAPI document that is made from them.
-func (s *Server) register(router *gin.Engine, guarded *gin.RouterGroup) {
+func (s *Server) register(router *gin.Engine, guarded *gin.RouterGroup) *huma.OpenAPI {
 	config := huma.DefaultConfig("loopscope", "1")
 	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = base+"/openapi", "", "", nil
 	config.Servers = []*huma.Server{{URL: "../.."}}
@@ -41,8 +41,10 @@ func (s *Server) register(router *gin.Engine, guarded *gin.RouterGroup) {
 	huma.Register(api, get("get-series", "/loops/{id}/series", "What a loop did over time"), s.getSeries)
 	huma.Register(api, get("list-events", "/events", "Events, newest first"), s.listEvents)
 	huma.Register(api, get("get-event", "/events/{id}", "One event, with its samples and advice"), s.getEvent)
-	huma.Register(api, get("get-event-text", "/events/{id}/text", "One event as text for a ticket"), s.getText)
-	huma.Register(api, get("get-event-pprof", "/events/{id}/pprof", "One event's samples as a pprof profile"), s.getProfile)
+	huma.Register(api, yielding(get("get-event-text", "/events/{id}/text", "One event as text for a ticket"),
+		"text/plain", "The verdict, the advice and the stack.", &huma.Schema{Type: huma.TypeString}), s.getText)
+	huma.Register(api, yielding(get("get-event-pprof", "/events/{id}/pprof", "One event's samples as a pprof profile"),
+		"application/octet-stream", "A gzipped profile.proto.", &huma.Schema{Type: huma.TypeString, Format: "binary"}), s.getProfile)
 	huma.Register(api, get("list-problems", "/problems", "Events by fingerprint, most time lost first"), s.listProblems)
 	huma.Register(api, streamOperation(api.OpenAPI().Components.Schemas), s.stream)
 	if s.options.Faults != nil {
@@ -50,6 +52,13 @@ func (s *Server) register(router *gin.Engine, guarded *gin.RouterGroup) {
 			Method: http.MethodPut, OperationID: "set-fault", Path: base + "/faults/{name}", Summary: "Switch a fault on or off",
 		}, s.setFault)
 	}
+	return api.OpenAPI()
+}
+
+// yielding declares that an operation answers with something other than JSON.
+func yielding(op huma.Operation, contentType, description string, schema *huma.Schema) huma.Operation {
+	op.Responses = map[string]*huma.Response{"200": {Description: description, Content: map[string]*huma.MediaType{contentType: {Schema: schema}}}}
+	return op
 }
 
 func streamOperation(schemas huma.Registry) huma.Operation {
@@ -57,12 +66,8 @@ func streamOperation(schemas huma.Registry) huma.Operation {
 	for _, message := range []any{Table{}, Tick{}, News{}} {
 		data.AnyOf = append(data.AnyOf, schemas.Schema(reflect.TypeOf(message), true, ""))
 	}
-	op := get("stream", "/stream", "The live table and events, as server-sent events")
-	op.Responses = map[string]*huma.Response{"200": {
-		Description: `One "table" (Table), then a "tick" (Tick) each second and an "event" (News) for each report.`,
-		Content:     map[string]*huma.MediaType{"text/event-stream": {Schema: data}},
-	}}
-	return op
+	return yielding(get("stream", "/stream", "The live table and events, as server-sent events"), "text/event-stream",
+		`One "table" (Table), then a "tick" (Tick) each second and an "event" (News) for each report.`, data)
 }
 
 // huma answers bad parameters with 422. Its own switch for that is global, and the program

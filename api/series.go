@@ -36,7 +36,7 @@ func (s *Server) getSeries(ctx context.Context, in *struct {
 	// The range shrinks to the loop's life. The summary of one that is no longer watched may be
 	// as old as the coarsest step.
 	now := time.Now()
-	end := loop.Body.Time.Add(tick)
+	end := latestOf(loop.Body.Time.Add(-tick/2), loop.Body.Start.Add(1))
 	if loop.Body.Now == nil && loop.Body.Liveness != instrument.LiveExited {
 		end = end.Add(Tiers[len(Tiers)-1].Step)
 	}

@@ -64,11 +64,11 @@ type track struct {
 	unsaved [2]point
 }
 
-func newTrack(s *instrument.Snapshot) *track {
+func newTrack(s *instrument.Snapshot, at time.Time) *track {
 	t := &track{last: s, liveness: s.Liveness, lastStall: s.LastStall, unsaved: [2]point{{}, {}}}
 	if s.Time.Sub(s.Since) < 3*tick { // young enough for its whole life to be one point
 		t.last = &instrument.Snapshot{Identity: s.Identity, Time: s.Since}
-		t.advance(s, s.Time, point{})
+		t.advance(s, latestOf(at, s.Since), point{})
 	}
 	return t
 }

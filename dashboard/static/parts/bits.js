@@ -43,6 +43,15 @@ export function lengthOf(event) {
   return h('span', {}, event.state === 'ongoing' && '≥ ', duration(event.duration_ms));
 }
 
+/**
+ * An event's verdict. While it goes on, the length in the sentence is a running clock too.
+ * @param {Trouble} event
+ */
+export function sentence(event) {
+  const parts = live.ongoing.has(event.id) && /^(.*? has been \w+ for (?:at least )?)(?:\d+ (?:h|min) )?[\d.]+ (?:µs|ms|min|s)(.*)$/.exec(event.summary);
+  return parts ? [parts[1], lengthOf(event), parts[2]] : event.summary;
+}
+
 /** @param {string} time */
 export function when(time) {
   return h('time', { datetime: time, title: moment(time) }, ago(now() - Date.parse(time)));

@@ -98,11 +98,11 @@ export class Chart {
   #options() {
     const { kind, lines, format, least = 1 } = this.#plot;
     const paths = uPlot.paths.stepped?.({ align: 1 });
-    const axis = { stroke: colour('muted'), font: '11px system-ui, sans-serif', ticks: { show: false }, grid: { stroke: colour('grid'), width: 1 } };
+    const axis = { stroke: colour('muted'), font: `11px ${getComputedStyle(document.body).fontFamily}`, ticks: { show: false }, grid: { stroke: colour('grid'), width: 1 } };
     const drawn = { stack: lines.toReversed(), lines, heat: lines.slice(0, 1) }[kind];
     const rows = lines.map((_, i) => i + 1).filter((row) => (lines.length - row) % Math.ceil(lines.length / 5) === 0);
     return {
-      width: this.#body.clientWidth, height: HEIGHT, padding: [12, 14, 0, 0], legend: { show: false },
+      width: this.#body.clientWidth, height: HEIGHT, padding: [12, 26, 0, 0], legend: { show: false },
       cursor: { y: false, sync: { key: 'loop' }, drag: { setScale: false, dist: 4 }, points: { show: false }, dataIdx: (u, _, i, x) => (u.data[0][i] > x ? Math.max(i - 1, 0) : i) },
       scales: { y: { range: (_, __, max) => [0, kind === 'heat' ? lines.length : Math.max(max ?? 0, least)] } },
       axes: [
@@ -141,6 +141,7 @@ export class Chart {
       ctx.globalAlpha = 0.13;
       ctx.fillRect(from, bbox.top, Math.max(to - from, px), bbox.height);
       ctx.globalAlpha = 1;
+      ctx.fillRect(from, bbox.top - 8 * px, to - from, 2 * px);
       ctx.fill(new Path2D(`M${from} ${bbox.top - px}l${-4 * px} ${-7 * px}h${8 * px}z`));
     }
     ctx.restore();

@@ -2,7 +2,7 @@ import { h } from '../lib/dom.js';
 import { plural } from '../lib/format.js';
 import { live } from '../lib/live.js';
 import { eventHref } from '../lib/route.js';
-import { kindTag, lengthOf, when } from './bits.js';
+import { kindTag, lengthOf, sentence, when } from './bits.js';
 
 /**
  * A list of events, each a link to its page.
@@ -15,7 +15,7 @@ export function feed(events) {
         kindTag(event), h('strong', {}, lengthOf(event)),
         !!event.count && h('span', { class: 'muted' }, `longest of ${plural(event.count, 'event')}`),
         live.ongoing.has(event.id) ? h('b', { class: 'now' }, 'going on') : when(event.start)),
-      h('span', { class: 'sentence' }, event.summary)))));
+      h('span', { class: 'sentence' }, sentence(event))))));
 }
 
 /**

@@ -56,7 +56,7 @@ export function flameGraph(samples) {
         title: `${frame.function} ${placeOf({ ...frame, line: 0 })}\n${plural(node.count, 'sample')}, ${percent(node.count / total)}`,
         style: { top: `${depth * ROW}px`, left: `${100 * left}%`, width: `${100 * width}%` },
         onclick: () => zoom(node)[depthOf(node)].focus({ preventScroll: true }),
-      }, frame.function, h('span', {}, (frame.file ?? '').split('/').pop())));
+      }, frame.file ? frame.function : frame.function.replace(/^(?:\w+::)+(?=\w+::)/, ''), h('span', {}, (frame.file ?? '').split('/').pop())));
     };
     /** @type {(node: Branch, depth: number, left: number) => void} */
     const place = (node, depth, left) => {

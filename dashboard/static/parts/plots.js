@@ -42,6 +42,11 @@ export class Reader {
     return this.lines(this.family(name), (value) => value);
   }
 
+  /** @param {string} name A family whose zeros mean that nothing was timed. */
+  timings(name) {
+    return this.peaks(name).map((line) => ({ ...line, values: line.values.map((ms) => ms || null) }));
+  }
+
   /** @param {string} name */
   rates(name) {
     return this.lines(this.family(name), (value, i) => (1e3 * value) / this.wall[i]);
@@ -160,7 +165,7 @@ export const plots = [
   },
   {
     title: 'Lateness', hint: 'the latest wake-up in each step',
-    plot: (r) => ({ kind: 'lines', lines: r.peaks('lateness_ms'), format: duration, absent: 'No timeout ran out in this range.' }),
+    plot: (r) => ({ kind: 'lines', lines: r.timings('lateness_ms'), format: duration, absent: 'No timeout ran out in this range.' }),
   },
   {
     title: 'Pool depth', hint: 'busy threads and queued jobs',
@@ -168,7 +173,7 @@ export const plots = [
   },
   {
     title: 'Time in the pool’s queue', hint: 'the longest wait in each step',
-    plot: (r, loop) => loop.pool && { kind: 'lines', lines: r.peaks('pool_wait_ms'), format: duration, absent: loop.pool.note ?? 'No job was timed in this range.' },
+    plot: (r, loop) => loop.pool && { kind: 'lines', lines: r.timings('pool_wait_ms'), format: duration, absent: loop.pool.note ?? 'No job was timed in this range.' },
   },
 ];
 

@@ -6,7 +6,7 @@ import { PHASES, causeName, count, duration, moment, percent, placeOf, plural, p
 import { listen, live } from '../lib/live.js';
 import { keepLoaded } from '../lib/refresh.js';
 import { href, loopPath, span } from '../lib/route.js';
-import { card, empty, facts, kindTag, lengthOf, swatch, when } from '../parts/bits.js';
+import { card, empty, facts, kindTag, lengthOf, sentence, swatch, when } from '../parts/bits.js';
 import { flameGraph } from '../parts/flame.js';
 
 /** @param {Page} page */
@@ -44,7 +44,7 @@ function verdict(event) {
     h('p', {}, kindTag(event), h('strong', {}, lengthOf(event)),
       going ? h('b', { class: 'now' }, 'going on') : when(event.start),
       !going && event.state === 'ongoing' && h('span', {}, 'It had not ended when watching stopped.')),
-    h('h1', {}, event.summary));
+    h('h1', {}, sentence(event)));
 }
 
 /**

@@ -3,10 +3,10 @@
 import { get } from '../lib/client.js';
 import { fill, h } from '../lib/dom.js';
 import { CAUSES, causeName, date, duration, plural, processOf, sum, timeOfDay } from '../lib/format.js';
-import { listen } from '../lib/live.js';
+import { listen, live } from '../lib/live.js';
 import { keepLoaded } from '../lib/refresh.js';
 import { amended, eventHref, href } from '../lib/route.js';
-import { choice, empty, kindTag, lengthOf, meter, when } from '../parts/bits.js';
+import { choice, empty, kindTag, lengthOf, meter, sentence, when } from '../parts/bits.js';
 import { rangeOf, rangePicker } from '../parts/range.js';
 
 const PAGE = 50;
@@ -83,10 +83,10 @@ export function problemsView(page) {
     cells: (problem, [top], { from, to }) => [
       [h('strong', {}, duration(problem.total_ms)), meter(problem.total_ms / top.total_ms, 'bad')],
       kindTag(problem.worst),
-      h('a', { href: eventHref(problem.worst) }, problem.worst.summary),
+      h('a', { href: eventHref(problem.worst) }, sentence(problem.worst)),
       serviceOf(problem.worst),
-      h('a', { href: href('events', { fingerprint: problem.fingerprint, from, to }) }, plural(problem.count, 'time')),
-      when(problem.last),
+      h('a', { href: href('events', { fingerprint: problem.fingerprint, from, to }) }, problem.count === 1 ? 'once' : plural(problem.count, 'time')),
+      [...live.ongoing.values()].some((event) => event.fingerprint === problem.fingerprint) ? h('b', { class: 'now' }, 'going on') : when(problem.last),
     ],
   }));
 }
@@ -100,7 +100,7 @@ export function eventsView(page) {
     cells: (event) => [
       [timeOfDay(event.start), h('small', {}, date(event.start))],
       kindTag(event),
-      h('a', { href: eventHref(event) }, event.summary),
+      h('a', { href: eventHref(event) }, sentence(event)),
       serviceOf(event),
       h('strong', {}, lengthOf(event)),
     ],

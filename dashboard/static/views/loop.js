@@ -22,7 +22,7 @@ export function loopView(page) {
   const range = rangeOf(page, '15m');
   const [title, trouble, notes, ring, list] = [h('div'), h('div'), h('div'), h('div'), h('div')];
   const [tiles, grid] = [h('div', { class: 'tiles' }), h('div', { class: 'charts' })];
-  const eventsCard = card('Events', h('a', { href: href('events', { loop: id, ...range }) }, 'All of this loop’s'), list);
+  const eventsCard = card('Events', h('a', { href: href('events', { loop: id, ...range }) }, 'All events of this loop'), list);
   eventsCard.classList.add('flush');
   const pair = h('div', { class: 'pair' }, card('The cycle', 'each phase’s share of the time', ring), eventsCard);
   const content = h('div', { hidden: true }, notes, tiles, pair,
@@ -123,12 +123,13 @@ function figures(loop, reader, events, more) {
   if (loop.shared_poller) return turns;
   const stalls = events.filter((event) => event.type === 'stall');
   const lag = reader.family('lag_ms');
+  const lost = (/** @type {LoopEvent} */ event) => (live.ongoing.has(event.id) ? now() - Date.parse(event.start) : event.total_ms ?? event.duration_ms);
   const atLeast = more ? '≥ ' : '';
   return [
     tile('Utilization', percent(wall ? sum(reader.busy) / wall : null), 'over this range'),
     tile('Worst lag', duration(peak(lag.max)), lag.p99 && `p99 up to ${duration(peak(lag.p99))}`),
     tile('Stalls', atLeast + sum(stalls.map((event) => event.count ?? 1)),
-      stalls.length ? `${atLeast}${duration(sum(stalls.map((event) => event.total_ms ?? event.duration_ms)))} lost` : 'over this range', stalls.length ? 'bad' : ''),
+      stalls.length ? `${atLeast}${duration(sum(stalls.map(lost)))} lost` : 'over this range', stalls.length ? 'bad' : ''),
     turns,
     tile('Pool queue', count(peak(reader.family('pool').queued)), loop.pool ? `at its deepest · ${plural(loop.pool.threads, 'thread')}` : 'no pool measured'),
   ];

@@ -1,0 +1,92 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+// disk is a history whose writes can be made to fail or to wait.
+type disk struct {
+	Memory
+	full atomic.Bool
+	gate chan struct{}
+}
+
+func (d *disk) SaveEvents(events []*instrument.Event) error {
+	if d.gate != nil {
+		<-d.gate
+	}
+	if d.full.Load() {
+		return errors.New("no room")
+	}
+	return d.Memory.SaveEvents(events)
+}
+
+func TestAFullHistoryLosesNoEventThatMemoryCanHold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, history := new(source), new(disk)
+		l := from.add("a", instrument.LiveRunning)
+		told := make(chan error, 10)
+		s := start(t, from, Options{History: history, OnHistoryProblem: func(err error) { told <- err }})
+		from.Publish(stallOf(l, instrument.Ended, 150))
+		pass(time.Second)
+
+		history.full.Store(true)
+		stall := from.Publish(stallOf(l, instrument.Ongoing, 200))
+		pass(0)
+		expect(t, "loops", services(fetch[LoopList](t, s, "/loops")), "a:stalled")
+		expect(t, "events", len(fetch[EventList](t, s, "/events").Events), 2)
+		expect(t, "the event", fetch[Explained](t, s, "/events/"+stall.ID).DurationMS, 200)
+		expect(t, "its problem", fetch[ProblemList](t, s, "/problems").Problems[0].TotalMS, 350)
+		expect(t, "status", fetch[Status](t, s, "/status").HistoryProblem, "no room")
+
+		pass(time.Minute)
+		history.full.Store(false)
+		pass(Tiers[0].Step)
+		expect(t, "saved after all", len(history.allEvents()), 2)
+		expect(t, "its problem, once", fetch[ProblemList](t, s, "/problems").Problems[0].TotalMS, 350)
+		expect(t, "status", fetch[Status](t, s, "/status").HistoryProblem, "")
+		expect(t, "what the operator was told", fmt.Sprint(<-told, <-told, len(told)), "no room <nil> 0")
+	})
+}
+
+func TestAnEventIsSavedBeforeItIsShownUnlessTheHistoryHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, history := new(source), &disk{gate: make(chan struct{})}
+		l := from.add("a", instrument.LiveRunning)
+		s := start(t, from, Options{History: history})
+		stall := stallOf(l, instrument.Ongoing, 200)
+		from.Publish(stall)
+		pass(savePatience / 2)
+		expect(t, "shown while being saved", fetch[Loop](t, s, "/loops/a-loop").LastStall != nil, false)
+		pass(savePatience)
+		expect(t, "shown once patience is out", services(fetch[LoopList](t, s, "/loops")), "a:stalled")
+		expect(t, "status", fetch[Status](t, s, "/status").HistoryProblem, errHanging.Error())
+
+		stall.State = instrument.Ended
+		from.Publish(stall)
+		pass(0)
+		expect(t, "the next report does not wait", fetch[Explained](t, s, "/events/"+stall.ID).State, instrument.Ended)
+		close(history.gate)
+		s.Close()
+		expect(t, "the last report is the one saved", history.allEvents()[0].State, instrument.Ended)
+	})
+}
+
+func TestALongHangIsSavedAsItGrows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, history := new(source), new(Memory)
+		l := from.add("a", instrument.LiveStalled)
+		start(t, from, Options{History: history})
+		stall := from.Publish(stallOf(l, instrument.Ongoing, 200))
+		from.change(func() { l.LastStall, l.Open = stall, time.Hour })
+		pass(2 * Tiers[0].Step)
+		expect(t, "length", history.allEvents()[0].Duration(), time.Hour)
+	})
+}

@@ -1,0 +1,207 @@
+package api
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/gin-gonic/gin"
+	"github.com/google/pprof/profile"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+// pass lets simulated time go by, and the server catch up.
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func services(list LoopList) (names string) {
+	for _, l := range list.Loops {
+		names += l.Service + ":" + string(l.Liveness) + " "
+	}
+	return strings.TrimSpace(names)
+}
+
+func TestLoopsAreWorstFirstAndFollowEventsAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from := new(source)
+		from.add("a", instrument.LiveExited)
+		from.add("b", instrument.LiveIdle)
+		c := from.add("c", instrument.LiveRunning)
+		from.add("d", instrument.LiveSpinning)
+		s := start(t, from, Options{})
+		list := func(query string) string { return services(fetch[LoopList](t, s, "/loops"+query)) }
+		expect(t, "at first", list(""), "d:spinning b:idle c:running a:exited")
+
+		stall := stallOf(c, instrument.Ongoing, 120)
+		from.Publish(stall)
+		pass(0)
+		expect(t, "during a stall", list(""), "c:stalled d:spinning b:idle a:exited")
+		expect(t, "by liveness", list("?liveness=stalled"), "c:stalled")
+		expect(t, "by pid", list("?pid=101&runtime=node"), "b:idle")
+		expect(t, "a page", list("?limit=2&cursor="+fetch[LoopList](t, s, "/loops?limit=1").Next), "d:spinning b:idle")
+
+		stall.State = instrument.Ended
+		from.Publish(stall)
+		pass(0)
+		expect(t, "after it", list(""), "d:spinning c:running b:idle a:exited")
+
+		from.Publish(stallOf(from.add("e", instrument.LiveRunning), instrument.Ongoing, 120))
+		pass(0)
+		expect(t, "a loop that stalls before its first reading", list("?service=e"), "e:stalled")
+		pass(5 * time.Second)
+		expect(t, "once its snapshots say that the end was lost", list("?service=e"), "e:running")
+		expect(t, "heartbeat", fetch[Loop](t, s, "/loops/c-loop").Heartbeat, ".S....")
+	})
+}
+
+func TestSourceIsReadOnceASecondWhateverTheReaders(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from := new(source)
+		from.add("a", instrument.LiveIdle)
+		s := start(t, from, Options{})
+		for range 100 {
+			fetch[LoopList](t, s, "/loops")
+			fetch[Series](t, s, "/loops/a-loop/series")
+			pass(100 * time.Millisecond)
+		}
+		from.change(func() { expect(t, "reads", from.reads, 11) })
+	})
+}
+
+func TestEventsArePagedFilteredAndGrouped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from := new(source)
+		a, b := from.add("a", instrument.LiveRunning), from.add("b", instrument.LiveRunning)
+		s := start(t, from, Options{})
+		for range 7 { // all with one start, so that the cursor must break ties
+			from.Publish(stallOf(a, instrument.Ended, 200))
+		}
+		pass(time.Hour)
+		folded := stallOf(b, instrument.Ended, 300)
+		folded.Count, folded.TotalMS = 10, 2000
+		from.Publish(folded)
+		pass(0)
+
+		seen := map[string]bool{}
+		for list := (EventList{Next: ""}); len(seen) == 0 || list.Next != ""; {
+			list = fetch[EventList](t, s, "/events?limit=3&cursor="+list.Next)
+			for _, e := range list.Events {
+				if seen[e.ID] || e.Samples != nil || len(e.Stack) != 2 {
+					t.Fatalf("repeated or not brief: %+v", e)
+				}
+				seen[e.ID] = true
+			}
+		}
+		expect(t, "events in all pages", len(seen), 8)
+		zoned := time.Now().Add(-time.Minute).In(time.FixedZone("", 7200)).Format(time.RFC3339)
+		for query, want := range map[string]int{
+			"service=a": 7, "loop=b-loop": 1, "from=30m": 1, "to=30m": 7, "from=2d": 8, "type=spin": 0, "cause=io": 8,
+			"from=" + zoned: 1, "from=" + url.QueryEscape(zoned): 1,
+		} {
+			expect(t, query, len(fetch[EventList](t, s, "/events?"+query).Events), want)
+		}
+
+		var ranking string
+		for _, p := range fetch[ProblemList](t, s, "/problems").Problems {
+			ranking += fmt.Sprint(p.Worst.Service, " ", p.Count, " ", p.TotalMS, "; ")
+		}
+		expect(t, "problems", ranking, "b 10 2000; a 7 1400; ")
+	})
+}
+
+func TestOneEventAsJSONTextAndProfile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from := new(source)
+		stall := stallOf(from.add("api", instrument.LiveRunning), instrument.Ended, 340)
+		stall.Syscall, stall.Target = "read", "/mnt/\x1b[2J\nsettings"
+		s := start(t, from, Options{})
+		from.Publish(stall)
+		pass(0)
+
+		e := fetch[Explained](t, s, "/events/"+stall.ID)
+		if e.Culprit.Line != 41 || !strings.Contains(e.Advice, "fs.promises") || len(e.Samples) != 2 {
+			t.Errorf("got %+v", e)
+		}
+		text := callAPI(s, "/events/"+stall.ID+"/text").Body.String()
+		for _, part := range []string{e.Summary + "\n", e.Advice, "* loadSettings  /app/config.js:41\n", `read /mnt/\x1b[2J\nsettings`, "io 340 ms"} {
+			if !strings.Contains(text, part) {
+				t.Errorf("no %q in\n%s", part, text)
+			}
+		}
+		p, err := profile.Parse(callAPI(s, "/events/"+stall.ID+"/pprof").Body)
+		if err != nil {
+			t.Fatal(err)
+		}
+		line := p.Sample[0].Location[1].Line[0]
+		expect(t, "profile", fmt.Sprint(p.Sample[0].Value, p.Sample[1].Value, line.Function.Name, line.Line, len(p.Location)), "[5] [2]loadSettings41 2")
+	})
+}
+
+func TestEachCauseHasAdviceOfItsOwn(t *testing.T) {
+	causes := strings.Fields("cpu gc io lock sleep child paging throttled preempted stopped unknown")
+	for _, runtime := range []string{"node", "python", "redis", "embedded", "nginx"} {
+		seen := map[string]bool{}
+		for _, cause := range causes {
+			seen[advice(&instrument.Event{Cause: instrument.Cause(cause), Identity: instrument.Identity{Runtime: runtime}})] = true
+		}
+		expect(t, runtime, len(seen), len(causes))
+	}
+}
+
+func TestBadParametersAreNamed(t *testing.T) {
+	s := start(t, new(source), Options{})
+	for path, name := range map[string]string{
+		"/events?limit=0": "limit", "/events?limit=1001": "limit", "/events?limit=many": "limit", "/events?cursor=x": "cursor",
+		"/events?from=yesterday": "from", "/events?to=99999d": "to", "/events?from=1m&to=2m": "from", "/events?cause=luck": "cause",
+		"/events?servce=a": "servce", "/problems?cursor=-1": "cursor", "/problems?type=x": "type",
+		"/loops?liveness=asleep": "liveness", "/loops?pid=x": "pid", "/loops/a/series?points=1": "points", "/loops/a/series?from=x": "from",
+	} {
+		w := callAPI(s, path)
+		if body := w.Body.String(); w.Code != http.StatusBadRequest || !strings.Contains(body, `"query.`+name+`"`) || !strings.Contains(body, `"status":400`) {
+			t.Errorf("%s: %d %s", path, w.Code, body)
+		}
+	}
+	for _, path := range []string{"/events/x", "/events/x/text", "/events/x/pprof", "/loops/x", "/loops/x/series", "/nothing"} {
+		expect(t, path, callAPI(s, path).Code, http.StatusNotFound)
+	}
+}
+
+func TestAnswersFitTheOpenAPIDocument(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from := new(source)
+		l := from.add("a", instrument.LiveRunning)
+		l.Phase, l.Phases[instrument.Poll] = instrument.Poll, &instrument.PhaseStats{Includes: []instrument.Phase{instrument.Pending}}
+		l.Pool = &instrument.Pool{Threads: 4, DepthKnown: true}
+		s := start(t, from, Options{})
+		stall := stallOf(l, instrument.Ongoing, 200)
+		stall.Phase = instrument.Timers
+		from.Publish(stall)
+		from.work(l, time.Millisecond)
+		pass(2 * time.Second)
+
+		router := gin.New()
+		document, checked := s.register(router, &router.RouterGroup), 0
+		for path, item := range document.Paths {
+			content := item.Get.Responses["200"].Content["application/json"]
+			if content == nil {
+				continue
+			}
+			var result huma.ValidateResult
+			body := fetch[any](t, s, strings.NewReplacer(base, "", "loops/{id}", "loops/a-loop", "{id}", stall.ID).Replace(path))
+			huma.Validate(document.Components.Schemas, content.Schema, huma.NewPathBuffer(nil, 0), huma.ModeReadFromServer, body, &result)
+			if checked++; len(result.Errors) > 0 {
+				t.Errorf("%s: %v", path, result.Errors)
+			}
+		}
+		expect(t, "JSON answers", checked, 7)
+		expect(t, "paths served", len(fetch[struct{ Paths map[string]any }](t, s, "/openapi.json").Paths), len(document.Paths))
+	})
+}

@@ -1,0 +1,104 @@
+package api
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+func total(column []float32) (sum float64) {
+	for _, value := range column {
+		sum += float64(value)
+	}
+	return sum
+}
+
+func TestEveryResolutionKeepsSumsAndMaxima(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, history, r := new(source), new(Memory), rand.New(rand.NewPCG(5, 6))
+		l := from.add("a", instrument.LiveRunning)
+		s := start(t, from, Options{History: history})
+		var busy time.Duration
+		var stretches int
+		pass(time.Second / 2)
+		check := func(query string, step int) {
+			t.Helper()
+			series := fetch[Series](t, s, "/loops/a-loop/series?"+query)
+			var counted float64
+			for _, column := range series.Columns["stretches"] {
+				counted += total(column)
+			}
+			got := fmt.Sprint(series.StepS, math.Round(total(series.Columns["time_ms"]["busy"])), counted, slices.Max(series.Columns["lag_ms"]["max"]))
+			expect(t, query+": step, busy time, stretches and worst lag", got, fmt.Sprint(step, busy.Milliseconds(), stretches, 480))
+		}
+		run := func(seconds, every int) {
+			for range seconds / every {
+				stretch := time.Duration(1+r.IntN(50)) * time.Millisecond
+				if stretches++; stretches == 20 {
+					stretch = 480 * time.Millisecond
+				}
+				from.work(l, stretch)
+				busy += stretch
+				pass(time.Duration(every) * time.Second)
+			}
+		}
+		run(95, 1)
+		check("from=15m", 1)
+		check("from=15m&points=10", 9)
+		run(1003, 1)
+		check("from=1h", 10)
+		run(4*3600, 100)
+		check("from=7d", 60)
+		run(16*3600, 1000)
+		check("from=7d", 600)
+
+		// A loop that has gone is answered from the history, by a later server too.
+		from.change(func() { from.loops = nil })
+		pass(time.Minute)
+		s.Close()
+		s = start(t, from, Options{History: history})
+		check("from=7d", 600)
+		expect(t, "past loops", services(fetch[LoopList](t, s, "/loops?past=true")), "a:running")
+		expect(t, "watched", fetch[Loop](t, s, "/loops/a-loop").Now != nil, false)
+	})
+}
+
+func TestACoarserTierStandsInForOneThatWasTrimmed(t *testing.T) {
+	history, begin := new(Memory), time.Now().Add(-time.Hour).Truncate(10*time.Minute)
+	bin := func(tier int, at time.Time) Bin { return point{{timeMS, "busy"}: 1}.bin("a", Tiers[tier].Step, at) }
+	_ = history.SaveLoops([]instrument.Summary{{Identity: instrument.Identity{Loop: "a"}, Start: begin, Time: time.Now()}})
+	_ = history.SaveBins([]Bin{bin(0, time.Now().Add(-time.Minute)), bin(1, begin), bin(2, begin)})
+	series := fetch[Series](t, start(t, new(source), Options{History: history}), "/loops/a/series")
+	expect(t, "step, and the first one watched", fmt.Sprint(series.StepS, series.Watched[:2]), "60 [true false]")
+}
+
+func unpack(packed Packed) point {
+	p := point{}
+	p.merge(packed)
+	return p
+}
+
+func FuzzPacked(f *testing.F) {
+	f.Add([]byte(point{{timeMS, "busy"}: 3, {lagMS, "max"}: 0}.pack()), []byte(point{{lagMS, "max"}: 7.5}.pack()))
+	f.Add([]byte{0, 200, 'a'}, []byte{99, 0, 0, 0, 0xc0, 0x7f})
+	f.Fuzz(func(t *testing.T, a, b []byte) {
+		for m, value := range unpack(MergePacked(a, b)) {
+			if math.IsNaN(value) || value < 0 {
+				t.Fatalf("%v is %v", m, value)
+			}
+			if peak := max(unpack(a)[m], unpack(b)[m]); families[m.family].peak && value != peak {
+				t.Fatalf("the peak %v of %v became %v", peak, m, value)
+			}
+		}
+		if once := unpack(unpack(a).pack()); !maps.Equal(once, unpack(once.pack())) {
+			t.Fatal("packing is not stable")
+		}
+	})
+}
