@@ -10,6 +10,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
 	"github.com/gin-gonic/gin"
+
+	"github.com/loopscope/loopscope/instrument"
 )
 
 const base = "/api/v1"
@@ -27,6 +29,7 @@ func get(id, path, summary string) huma.Operation {
 func (s *Server) register(router *gin.Engine, guarded *gin.RouterGroup) *huma.OpenAPI {
 	config := huma.DefaultConfig("loopscope", "1")
 	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = base+"/openapi", "", "", nil
+	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[[]instrument.Phase](), reflect.TypeFor[[]string]()) // not bytes
 	config.Servers = []*huma.Server{{URL: "../.."}}
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
 	config.Security = []map[string][]string{{"token": {}}}

@@ -187,6 +187,7 @@ func TestAnswersFitTheOpenAPIDocument(t *testing.T) {
 		from.work(l, time.Millisecond)
 		pass(2 * time.Second)
 
+		gin.SetMode(gin.TestMode)
 		router := gin.New()
 		document, checked := s.register(router, &router.RouterGroup), 0
 		for path, item := range document.Paths {

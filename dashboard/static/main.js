@@ -126,6 +126,7 @@ addEventListener('keydown', (event) => {
   search.focus();
 });
 addEventListener('hashchange', render);
+document.addEventListener('visibilitychange', () => loggedOut || connect());
 session.addEventListener('refused', logOut);
 listen(['state'], drawState);
 listen(['table'], loadStatus);

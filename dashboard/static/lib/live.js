@@ -118,9 +118,13 @@ export function disconnect() {
   following?.abort();
 }
 
-/** Follows the stream, and keeps trying until the token is refused or `disconnect` is called. */
+/**
+ * Follows the stream, and keeps trying until the token is refused or `disconnect` is called. A
+ * hidden tab does not: a browser has only six connections to a server, for all its tabs.
+ */
 export async function connect() {
   disconnect();
+  if (document.hidden) return;
   const { signal } = (following = new AbortController());
   while (!signal.aborted) {
     const error = await read(signal).catch((e) => e);
