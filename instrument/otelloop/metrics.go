@@ -211,6 +211,14 @@ var poolMetrics = []*metric{{
 			out.histogram(string(kind), &jobs.Running)
 		}
 	},
+}, {
+	name: "eventloop.pool.coverage", unit: "1", kind: gauge,
+	help: "Share of the time during which jobs were timed. Below 1 their durations are estimates.",
+	read: func(s *instrument.Snapshot, out *points) {
+		if s.Pool.Share > 0 {
+			out.number("", s.Pool.Share)
+		}
+	},
 }}
 
 func seconds[K ~string](durations map[K]time.Duration, out *points) {
