@@ -57,6 +57,7 @@ func testCollector(t *testing.T, environment []string) {
 	equal(t, "cause", span.Attrs["eventloop.cause"], any(string(stall.Cause)))
 	equal(t, "fingerprint", span.Attrs["eventloop.fault.fingerprint"], any(stall.Fingerprint))
 	equal(t, "syscall", span.Attrs["eventloop.syscall"], any("futex"))
+	equal(t, "phase", span.Attrs["eventloop.phase"], any("timers"))
 	equal(t, "function", span.Attrs["code.function.name"], any("loadSettings"))
 	equal(t, "thread", fmt.Sprint(span.Attrs["thread.id"]), pid)
 	equal(t, "service", span.Resource["service.name"], any("checkout"))
@@ -87,6 +88,29 @@ func testCollector(t *testing.T, environment []string) {
 		linked = linked || exemplar.SpanID() == span.SpanID()
 	}
 	equal(t, "an exemplar points at the span", linked, true)
+}
+
+func TestEveryBriefProcessIsExportedOnce(t *testing.T) {
+	isolated(t, func() {
+		receiver := otlptest.Start(t)
+		collector := startCollector(t, receiver)
+		l := rig.StartLoopscope(t, []string{
+			"OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4317", "OTEL_EXPORTER_OTLP_PROTOCOL=grpc",
+			"OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=delta",
+		}, "run", "--", rig.Compile(t, "testdata/brief.c"))
+		equal(t, "exit status", l.Wait(), 0)
+		collector.Stop()
+
+		iterations, instances := map[any]float64{}, map[any]bool{}
+		for _, p := range receiver.Points("eventloop.iterations") {
+			iterations[p.Attrs["eventloop.id"]] += p.Value
+			instances[p.Resource["service.instance.id"]] = true
+		}
+		equal(t, "processes", len(instances), 600)
+		for _, summary := range l.Report().Loops {
+			equal(t, "iterations of "+summary.Title(), iterations[summary.Loop], float64(summary.Iterations))
+		}
+	})
 }
 
 func TestJaegerFindsTheStallByServiceName(t *testing.T) {
