@@ -39,8 +39,7 @@ func Find(process *stack.Process, pid int) *Library {
 			l.module = m
 		}
 		if vtable, ok := m.Lookup("_ZTVN12_GLOBAL__N_16uvimpl4WorkE"); ok {
-			end, _ := m.Lookup("_end")
-			l.node, l.napiVtable = extent{m.Bias, end.Address}, extent{m.Bias + vtable.Address, vtable.Size}
+			l.node, l.napiVtable = extent{m.Bias, m.End()}, extent{m.Bias + vtable.Address, vtable.Size}
 		}
 	}
 	if l.module == nil {

@@ -45,7 +45,7 @@ func nameWork(m *stack.Module, address uint64) string {
 func (l *Library) NameWork(address uint64) string {
 	var holder *stack.Module
 	for _, m := range l.process.Modules() {
-		if _, inFile := m.Offset(address - m.Bias); inFile && m.Bias <= address && (holder == nil || m.Bias > holder.Bias) {
+		if m.Bias <= address && address-m.Bias < m.End() && (holder == nil || m.Bias > holder.Bias) {
 			holder = m
 		}
 	}

@@ -1,0 +1,63 @@
+package libuv_test
+
+import (
+	"bytes"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/loopscope/loopscope/e2e/rig"
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/probes/stack/target"
+)
+
+// code returns libuv's machine code as the subject runs it.
+func (s *subject) code() []byte {
+	s.t.Helper()
+	mappings, err := target.Mappings(s.PID())
+	for _, m := range mappings {
+		if m.Executable && strings.Contains(m.Path, "/libuv.so") {
+			text := make([]byte, m.End-m.Start)
+			if _, err = target.Memory(s.PID()).ReadAt(text, int64(m.Start)); err == nil {
+				return text
+			}
+		}
+	}
+	s.t.Fatalf("cannot read libuv's code: %v", err)
+	return nil
+}
+
+func TestUprobesTouchOnlyTheWatchedAndGoWithTheAgent(t *testing.T) {
+	program := newBuild(t)
+	for _, mechanism := range []string{"--perf-uprobes=false", "--perf-uprobes=true"} {
+		watched, other := start(t, program), start(t, program)
+		clean := watched.code()
+		watched.watch(mechanism)
+		equal(t, "whether the watched code is clean", bytes.Equal(watched.code(), clean), false)
+		equal(t, "whether the other's code is clean", bytes.Equal(other.code(), clean), true)
+
+		watched.agent.Signal(syscall.SIGKILL)
+		rig.Eventually(t, "the breakpoints to go", func() bool { return bytes.Equal(watched.code(), clean) })
+		watched.do("random")
+	}
+}
+
+// withoutAdmin runs the agent without CAP_SYS_ADMIN, and so mounts tracefs for it.
+var withoutAdmin = []string{
+	"unshare", "--mount", "sh", "-c",
+	`{ mountpoint -q /sys/kernel/tracing || mount -t tracefs tracefs /sys/kernel/tracing; } && exec setpriv --bounding-set -sys_admin "$@"`, "sh",
+}
+
+func TestWithoutUprobes(t *testing.T) {
+	s := start(t, newBuild(t)).attach(withoutAdmin, "--perf-uprobes")
+	s.awaitDepth(0, 0)
+	s.Send("fill")
+	e := s.agent.AwaitEvent("a starved pool", starved(instrument.Ongoing, instrument.JobWork))
+	within(t, "the queue", float64(e.MaxQueued), 9, 1./9)
+	s.do("release")
+	s.agent.AwaitEvent("the pool to recover", starved(instrument.Ended, instrument.JobWork))
+	loop, _ := s.finish()
+	if len(loop.Phases)+len(loop.Pool.Jobs) > 0 || !strings.Contains(loop.PhaseNote, "CAP_SYS_ADMIN") || !strings.Contains(loop.Pool.Note, "CAP_SYS_ADMIN") {
+		t.Errorf("want no timings and the reason: %+v %q %+v", loop.Phases, loop.PhaseNote, loop.Pool)
+	}
+}
