@@ -123,6 +123,7 @@ func TestHotPoolIsEstimatedAndNotStarved(t *testing.T) {
 		t.Errorf("the share timed is %.2f", loop.Pool.Share)
 	}
 	within(t, "the count of jobs", float64(loop.Pool.Jobs[instrument.JobFS].Running.Count), jobs, 0.75)
-	within(t, "the peak", float64(*loop.Pool.PeakQueued), 12, 1./12)
+	// Of sixteen jobs in flight, up to four have a thread.
+	within(t, "the peak", float64(*loop.Pool.PeakQueued), 14, 2./14)
 	equal(t, "starvations", len(report.Latest(instrument.PoolStarved)), 0)
 }
