@@ -10,7 +10,7 @@ import (
 
 // An exited loop stays listed for this long, unless so many exit after it.
 const (
-	exitedFor  = time.Minute
+	exitedFor  = 90 * time.Second // longer than Prometheus takes between two scrapes
 	mostExited = 500
 )
 

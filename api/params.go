@@ -20,7 +20,7 @@ func (r *Range) bounds() (from, to time.Time, err error) {
 	if from, err = parseTime("from", r.From, now, time.Unix(0, 0)); err != nil {
 		return from, to, err
 	}
-	if to, err = parseTime("to", r.To, now, now.Add(time.Hour)); err == nil && !from.Before(to) {
+	if to, err = parseTime("to", r.To, now, now.AddDate(100, 0, 0)); err == nil && !from.Before(to) {
 		err = badParameter("from", r.From, "must be before to")
 	}
 	return from, to, err
