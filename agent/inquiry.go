@@ -16,6 +16,8 @@ const (
 	// Samples are firstSampleGap apart, and further as the stretch grows, up to lastSampleGap.
 	firstSampleGap = 10 * time.Millisecond
 	lastSampleGap  = time.Second
+	// The gap is also at least sampleShare times the work of naming a sample, which a deep stack makes long.
+	sampleShare = 60
 	// lastSamplePatience is how long a stall's last report waits for a sample that is being named.
 	lastSamplePatience = time.Second
 )
@@ -82,13 +84,16 @@ func (q *inquiry) run(ctx context.Context) {
 	q.samples = explain.Begin(thread, f.loop.Program.PID, f.loop.TID)
 	q.sampling.Unlock()
 
+	var cost time.Duration // the least so far, since the first loads tables and any may be preempted
 	for taken := 0; ctx.Err() == nil; {
 		budget := f.agent.budget.further
 		if taken < 2 || q.findings().outside > 0 {
 			budget = f.agent.budget.first
 		}
 		if budget.Allow() {
-			q.sample()
+			if took := q.sample(); taken == 1 || took < cost {
+				cost = took
+			}
 			taken++
 		} else {
 			f.agent.locked(func() { f.agent.drops.samples++ })
@@ -96,23 +101,29 @@ func (q *inquiry) run(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(min(max(probes.Now().Sub(q.stretch.start)/20, firstSampleGap), lastSampleGap)):
+		case <-time.After(min(max(probes.Now().Sub(q.stretch.start)/20, sampleShare*cost, firstSampleGap), lastSampleGap)):
 		}
 	}
 }
 
-func (q *inquiry) sample() {
+// sample takes one sample, and returns how long it took to name.
+func (q *inquiry) sample() (cost time.Duration) {
 	f := q.stretch.follower
 	var seen probes.Stretch
 	var open, framed bool
+	var taken time.Time
 	q.sampling.Lock()
 	place, err := q.samples.Sample(func() bool {
 		f.agent.locked(func() {
 			seen, open = f.loop.OpenStretch(q.stretch.start, probes.Now())
 			framed = f.framed
 		})
+		taken = time.Now()
 		return open
 	})
+	if open {
+		cost = time.Since(taken)
+	}
 	q.sampling.Unlock()
 
 	q.learn(func(found *findings) {
@@ -126,6 +137,7 @@ func (q *inquiry) sample() {
 			found.outside, found.lastInside, found.inside = 0, seen.End, seen
 		}
 	})
+	return cost
 }
 
 func (q *inquiry) learn(update func(*findings)) {

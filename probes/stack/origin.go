@@ -2,7 +2,6 @@ package stack
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -23,18 +22,22 @@ const (
 	Own
 )
 
-var (
-	dependencyPath = regexp.MustCompile(`/(node_modules|site-packages|dist-packages|\.cargo/(registry|git)|pkg/mod|\.yarn)/`)
-	platformPath   = regexp.MustCompile(`^(node:|<frozen |/rustc/|/usr/(local/)?(include|go|lib/go[^/]*|lib/gcc)/)|/lib(64)?/python3\.\d+t?/|/include/c\+\+/`)
-)
+func isDependency(file string) bool {
+	return contains(file, "/node_modules/", "/site-packages/", "/dist-packages/", "/.cargo/registry/", "/.cargo/git/", "/pkg/mod/", "/.yarn/")
+}
+
+func isPlatform(file string) bool {
+	return hasPrefix(file, "node:", "<frozen ", "/rustc/", "/usr/include/", "/usr/local/include/", "/usr/local/go/", "/usr/lib/go", "/usr/lib/gcc/") ||
+		contains(file, "/lib/python3.", "/lib64/python3.", "/include/c++/")
+}
 
 // Origin judges a frame by its file and its name. It does not tell a native program's libraries
 // from its executable; [instrument.Frame.User] does.
 func Origin(f instrument.Frame) Source {
 	switch {
-	case dependencyPath.MatchString(f.File) || dependencyPath.MatchString(f.Module):
+	case isDependency(f.File) || isDependency(f.Module):
 		return Dependency
-	case platformPath.MatchString(f.File) || platformPath.MatchString(f.Module) || f.File == "" && f.Module == "":
+	case isPlatform(f.File) || isPlatform(f.Module) || f.File == "" && f.Module == "":
 		return Platform
 	case f.Module != "" && hasPrefix(f.Function,
 		"uv_", "_start", "__", "std::", "core::", "alloc::", "tokio::", "mio::", "<std::", "<core::", "<alloc::", "<tokio::",
@@ -46,6 +49,10 @@ func Origin(f instrument.Frame) Source {
 
 func hasPrefix(s string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
+}
+
+func contains(s string, parts ...string) bool {
+	return s != "" && slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(s, part) })
 }
 
 // isAddon reports whether a file is native code that the user built for an interpreter.

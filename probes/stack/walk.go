@@ -122,7 +122,9 @@ func (w *walk) place(s *step, r *region) error {
 		return fmt.Errorf("%s is mapped where it has no code", path.Base(r.module.Path))
 	}
 	s.module, s.address = r.module, start+s.pc-r.start
-	if s.interrupted {
+	if n := len(w.steps); n > 1 && !s.interrupted && w.steps[n-1].pc == s.pc && !w.steps[n-1].interrupted {
+		s.site = w.steps[n-1].site // recursion
+	} else if s.interrupted {
 		s.site = s.module.Site(s.address)
 	} else {
 		s.site = s.module.Site(s.address - 1)

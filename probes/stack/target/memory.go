@@ -44,6 +44,9 @@ type View struct {
 	pages  map[uint64]*[pageSize]byte
 	spare  []*[pageSize]byte
 	bulk   int
+	// last is the page at lastBase, which the next read most likely wants too.
+	last     *[pageSize]byte
+	lastBase uint64
 }
 
 // NewView returns an empty view of source.
@@ -60,10 +63,17 @@ func (v *View) Reset() {
 		}
 	}
 	clear(v.pages)
-	v.bulk = 0
+	v.bulk, v.last = 0, nil
 }
 
 func (v *View) page(base uint64) *[pageSize]byte {
+	if v.last == nil || v.lastBase != base {
+		v.last, v.lastBase = v.fetch(base), base
+	}
+	return v.last
+}
+
+func (v *View) fetch(base uint64) *[pageSize]byte {
 	page, seen := v.pages[base]
 	if seen || len(v.pages) >= maxPages {
 		return page
