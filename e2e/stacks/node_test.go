@@ -82,18 +82,20 @@ func TestLikeStallsShareAFingerprint(t *testing.T) {
 	}
 }
 
+// Node compiles this file as it loads it, to other lines, and keeps the map in memory.
 func TestTypeScriptLine(t *testing.T) {
 	file := t.TempDir() + "/cart.ts"
 	if err := os.WriteFile(file, []byte(`interface Cart {
 			items: number;
 		}
+		enum Currency { Euro, Pound, Yen }
 		function price(cart: Cart): void {
 			Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0); // culprit price
 		}
 		setTimeout(price, 50, { items: 1 });`), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	l := rig.StartLoopscope(t, nil, "run", "--", rig.Tool(t, "node24/bin/node"), file)
+	l := rig.StartLoopscope(t, nil, "run", "--", rig.Tool(t, "node24/bin/node"), "--experimental-transform-types", file)
 	want := culprit(t, file, "price").String()
 	l.AwaitEvent(want, func(e instrument.Event) bool { return strings.HasSuffix(e.Summary, want) })
 }

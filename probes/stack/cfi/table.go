@@ -66,6 +66,9 @@ func ScanTable(image io.ReaderAt, addr, size uint64) *Table {
 	return t
 }
 
+// Size returns the bytes that the table holds in memory.
+func (t *Table) Size() int { return len(t.index) }
+
 func (t *Table) entry(offset int) uint64 {
 	return t.base + uint64(int32(binary.LittleEndian.Uint32(t.index[offset:])))
 }

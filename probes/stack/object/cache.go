@@ -1,7 +1,9 @@
 package object
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -14,6 +16,9 @@ const (
 	maxIdle = 32
 	idleFor = 30 * time.Second
 )
+
+// budget bounds the tables of all files. Past it, those used longest ago are unloaded.
+const budget = 40 << 20
 
 // Cache shares files between processes by build id. The zero value is ready for concurrent use.
 type Cache struct {
@@ -45,6 +50,7 @@ func (c *Cache) Acquire(source Source, name string, open func(string) (Source, e
 		return found, nil
 	}
 	file.findDebug(name, open)
+	file.grown = func() { go c.trim(budget) } // apart, since the file holds its own locks
 	found := c.use(fresh, true)
 	if found != file {
 		_ = file.Close() // only read
@@ -52,7 +58,25 @@ func (c *Cache) Acquire(source Source, name string, open func(string) (Source, e
 	return found, nil
 }
 
+// trim unloads tables until they fit, but never those of the file used last.
+func (c *Cache) trim(room int64) {
+	const siteSize = 512
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	used := map[*File]int64{}
+	for file := range c.held {
+		used[file] = file.used.Load()
+	}
+	for i, file := range slices.SortedFunc(maps.Keys(used), func(a, b *File) int { return cmp.Compare(used[b], used[a]) }) {
+		weight := file.weight.Load() + int64(siteSize*file.sites.Len())
+		if room -= weight; room < 0 && i > 0 && weight > 0 {
+			file.unload()
+		}
+	}
+}
+
 // identify tells a stripped file from its original, which has the same build id, by its size.
+// The owner counts too, so that one user's forged copy cannot put its names on another's frames.
 func identify(file *File) string {
 	disk, ok := file.source.(*os.File)
 	if !ok {
@@ -62,10 +86,10 @@ func identify(file *File) string {
 	if err != nil {
 		return ""
 	}
-	if file.BuildID != "" {
-		return fmt.Sprint(file.BuildID, "/", info.Size())
-	}
 	stat := info.Sys().(*syscall.Stat_t)
+	if file.BuildID != "" {
+		return fmt.Sprint(file.BuildID, "/", info.Size(), "/", stat.Uid)
+	}
 	return fmt.Sprint(stat.Dev, "/", stat.Ino)
 }
 

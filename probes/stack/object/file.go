@@ -14,6 +14,8 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -37,10 +39,38 @@ type File struct {
 	// debug is the separate file that holds this one's symbols and lines, if there is one.
 	debug *File
 
+	tables atomic.Pointer[tables]
+	sites  *lru.Cache[uint64, *Site]
+	lines  lineTables
+	// weight estimates the bytes of the loaded tables, and grown is called when it rises.
+	weight atomic.Int64
+	grown  func()
+	// used is when a site was last looked up or a table loaded.
+	used atomic.Int64
+}
+
+type tables struct {
 	rules   func() *cfi.Table
 	symbols func() *symbolTable
-	sites   *lru.Cache[uint64, *Site]
-	lines   lineTables
+}
+
+func (f *File) rules() *cfi.Table     { return f.tables.Load().rules() }
+func (f *File) symbols() *symbolTable { return f.tables.Load().symbols() }
+
+// unload forgets the tables, which are loaded again if they are needed.
+func (f *File) unload() {
+	f.tables.Store(&tables{sync.OnceValue(f.loadRules), sync.OnceValue(f.loadSymbols)})
+	f.sites.Purge()
+	f.lines.unload(false)
+	f.weight.Store(0)
+}
+
+func (f *File) grow(bytes int) {
+	f.weight.Add(int64(bytes))
+	f.used.Store(time.Now().UnixNano())
+	if f.grown != nil {
+		f.grown()
+	}
 }
 
 const (
@@ -64,9 +94,8 @@ func Parse(source Source) (*File, error) {
 	}
 	headers.left = -1
 	f.BuildID = f.readBuildID()
-	f.rules = sync.OnceValue(f.loadRules)
-	f.symbols = sync.OnceValue(f.loadSymbols)
 	f.sites, _ = lru.New[uint64, *Site](maxSites) // fails only for a size below 1
+	f.unload()
 	return f, nil
 }
 
@@ -100,7 +129,7 @@ func guard(read func() error) (err error) {
 
 // Close releases the file. Later look-ups find less or nothing.
 func (f *File) Close() error {
-	f.lines.close()
+	f.lines.unload(true)
 	if f.debug != nil {
 		_ = f.debug.Close() // only read
 	}
@@ -216,7 +245,8 @@ func (i image) ReadAt(p []byte, addr int64) (int, error) {
 	return len(p), nil
 }
 
-func (f *File) loadRules() *cfi.Table {
+func (f *File) loadRules() (table *cfi.Table) {
+	defer func() { f.grow(table.Size()) }()
 	for _, segment := range f.elf.Progs {
 		if segment.Type == elf.PT_GNU_EH_FRAME {
 			if table, err := cfi.NewTable(image{f}, segment.Vaddr); err == nil {

@@ -32,13 +32,13 @@ type lineTables struct {
 	copied uint64
 }
 
-func (t *lineTables) close() {
+func (t *lineTables) unload(forGood bool) {
 	t.Lock()
 	defer t.Unlock()
 	for _, pages := range t.mapped {
 		_ = unix.Munmap(pages) // fails only for a range that is not mapped
 	}
-	t.loaded, t.dwarf, t.golang, t.mapped = true, nil, nil, nil
+	t.loaded, t.dwarf, t.golang, t.mapped, t.copied = forGood, nil, nil, nil, 0
 }
 
 func (f *File) calls(addr uint64) (calls []Call) {
@@ -49,6 +49,7 @@ func (f *File) calls(addr uint64) (calls []Call) {
 		if !t.loaded {
 			t.loaded = true
 			t.load(f)
+			f.grow(int(t.copied))
 		}
 		if t.golang != nil {
 			if file, line, function := t.golang.PCToLine(addr); function != nil {
@@ -75,6 +76,7 @@ func (t *lineTables) load(f *File) {
 		}
 		if data, err := t.section(f, table); err == nil {
 			t.golang, _ = gosym.NewTable(nil, gosym.NewLineTable(data, start))
+			t.copied += table.Size / 2
 		}
 		return
 	}

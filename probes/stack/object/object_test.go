@@ -104,6 +104,22 @@ func TestCacheDropsAFileThatWasOverwritten(t *testing.T) {
 	}
 }
 
+func TestCacheUnloadsTablesPastItsBudget(t *testing.T) {
+	var cache Cache
+	defer cache.Close()
+	var files []*File
+	for _, path := range []string{compile(t), "/bin/sh"} {
+		files = append(files, must(cache.Acquire(must(os.Open(path)), path, nothing)))
+		files[len(files)-1].Warm()
+	}
+	if cache.trim(1); files[0].weight.Load() != 0 || files[1].weight.Load() == 0 {
+		t.Errorf("the older file weighs %d, the newer %d", files[0].weight.Load(), files[1].weight.Load())
+	}
+	if outer, _ := files[0].Lookup("outer"); len(files[0].Site(outer.Address).Calls()) != 2 {
+		t.Error("unloaded tables are not loaded again")
+	}
+}
+
 type inMemory struct{ *bytes.Reader }
 
 func (inMemory) Close() error { return nil }

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/ianlancetaylor/demangle"
 
@@ -28,6 +29,7 @@ type Call struct {
 
 // Site describes an address. For a return address, ask about the byte before it.
 func (f *File) Site(addr uint64) *Site {
+	f.used.Store(time.Now().UnixNano())
 	if site, ok := f.sites.Get(addr); ok {
 		return site
 	}

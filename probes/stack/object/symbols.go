@@ -22,10 +22,11 @@ type Symbol struct {
 
 const (
 	maxSymbols = 1 << 20
+	symbolSize = 20
 	maxNames   = 256 << 20
 )
 
-// symbolTable takes 20 bytes a symbol. The names stay on disk.
+// symbolTable takes symbolSize bytes a symbol. The names stay on disk.
 type symbolTable struct {
 	file    *File
 	names   uint64   // file offset of the string table
@@ -52,7 +53,9 @@ func (f *File) loadSymbols() *symbolTable {
 		sections := choice.file.elf.Sections
 		table := choice.file.elf.SectionByType(choice.kind)
 		if table != nil && int(table.Link) < len(sections) && table.FileSize/elf.Sym64Size <= maxSymbols {
-			return choice.file.readSymbols(table, sections[table.Link])
+			t := choice.file.readSymbols(table, sections[table.Link])
+			f.grow(symbolSize * len(t.entries))
+			return t
 		}
 	}
 	return &symbolTable{}

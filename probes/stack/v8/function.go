@@ -27,7 +27,7 @@ func (r *Reader) describe(h heap, c call) instrument.Frame {
 	if offset < 0 {
 		offset = start
 	}
-	r.script(h, source).locate(&frame, offset, start)
+	r.locate(&frame, h, source, offset, start)
 	return frame
 }
 

@@ -91,10 +91,12 @@ func (h heap) stringLength(v value) (int, bool) {
 }
 
 // text returns a string's first limit characters, or nothing if v is no string.
-func (h heap) text(v value, limit int) string {
+func (h heap) text(v value, limit int) string { return h.substring(v, 0, limit) }
+
+func (h heap) substring(v value, from, limit int) string {
 	length, _ := h.stringLength(v)
 	var units []uint16
-	if !h.characters(v, 0, min(length, limit), func(piece []uint16) { units = append(units, piece...) }) {
+	if !h.characters(v, from, min(length, from+limit), func(piece []uint16) { units = append(units, piece...) }) {
 		return ""
 	}
 	return string(utf16.Decode(units))

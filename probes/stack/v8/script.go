@@ -1,7 +1,9 @@
 package v8
 
 import (
+	"cmp"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -25,8 +27,10 @@ type script struct {
 	file      string
 	firstLine int
 	// starts holds the offset of each line. V8 makes its own list only for a stack trace.
-	starts    []int32
-	sourceMap func() *sourceMap
+	starts []int32
+	// mapLink is the offset of the URL of its source map, or zero, and sum a checksum of its text.
+	mapLink int
+	sum     uint64
 }
 
 func (r *Reader) script(h heap, v value) *script {
@@ -48,9 +52,7 @@ func (r *Reader) script(h heap, v value) *script {
 	if len(text.starts) == maxLines {
 		s.starts = nil
 	}
-	if text.mayNameMap && strings.HasPrefix(s.file, "/") {
-		s.sourceMap = r.maps.find(s.file, text.sum, r.open)
-	}
+	s.mapLink, s.sum = text.mapLink, text.sum
 	r.scripts.Add(key, s)
 	return s
 }
@@ -72,9 +74,9 @@ type scanner struct {
 	offset   int32
 	previous uint16
 	// sum is a checksum, to tell whether the file on disk is still this script.
-	sum        uint64
-	matched    int
-	mayNameMap bool
+	sum     uint64
+	matched int
+	mapLink int
 }
 
 const mapComment = "# sourceMappingURL="
@@ -92,7 +94,7 @@ func (s *scanner) scan(units []uint16) {
 		if s.previous = u; u != uint16(mapComment[s.matched]) {
 			s.matched = 0
 		} else if s.matched++; s.matched == len(mapComment) {
-			s.matched, s.mayNameMap = 0, true
+			s.matched, s.mapLink = 0, int(s.offset)
 		}
 	}
 }
@@ -114,24 +116,24 @@ func (s *script) place(offset int) (line, column int) {
 }
 
 // locate fills in where an offset is, in a function whose parameters begin at start.
-func (s *script) locate(frame *instrument.Frame, offset, start int) {
+func (r *Reader) locate(frame *instrument.Frame, h heap, v value, offset, start int) {
+	s := r.script(h, v)
 	frame.File = s.file
 	if offset < 0 || s.starts == nil {
 		return
 	}
 	line, column := s.place(offset)
 	frame.Line = max(line+s.firstLine, 0)
-	if s.sourceMap == nil {
+	if s.mapLink == 0 || !path.IsAbs(s.file) {
 		return
 	}
-	original := s.sourceMap()
+	source := h.field(v, scriptSource)
+	original := r.maps.get(mapKey{s.file, s.sum}, r.open, func() string { return h.substring(source, s.mapLink, maxInlineMap) })
 	if file, _, originalLine, ok := original.lookup(line, column); ok {
 		frame.File, frame.Line = file, originalLine
 	}
 	// A minifier's map gives the true name at the short one, which ends where the parameters begin.
-	if start >= len(frame.Function) {
-		if name := original.nameAt(s.place(start - len(frame.Function))); name != "" {
-			frame.Function = name
-		}
+	if at := start - len(frame.Function); at >= 0 && h.substring(source, at, len(frame.Function)) == frame.Function {
+		frame.Function = cmp.Or(original.nameAt(s.place(at)), frame.Function)
 	}
 }

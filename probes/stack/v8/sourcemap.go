@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	maxMapFile = 16 << 20
+	maxMapFile, maxInlineMap = 16 << 20, 4 << 20
 	// mapsBudget bounds the memory of all kept maps, in which a mapping takes mappingSize.
 	mapsBudget, mappingSize = 20 << 20, 24
 	maxMaps                 = 1024
@@ -54,33 +54,33 @@ func NewSourceMaps() *SourceMaps {
 	return m
 }
 
-// find returns a function that gives the map of the script with this name and checksum, or nil.
-func (m *SourceMaps) find(file string, sum uint64, open func(string) (*os.File, error)) func() *sourceMap {
-	key := mapKey{file, sum}
-	return func() *sourceMap {
-		m.mu.Lock()
-		p, ok := m.kept.Get(key)
-		if !ok {
-			p = &pendingMap{ready: make(chan struct{}), deadline: time.Now().Add(mapPatience)}
-			m.kept.Add(key, p)
-			go m.load(key, p, open)
-		}
-		m.mu.Unlock()
-		select {
-		case <-p.ready:
-		case <-time.After(time.Until(p.deadline)):
-		}
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		return p.result
+// get returns the map of a script, or nil if it has none or it is not ready. link gives the
+// script's text from the map's URL on.
+func (m *SourceMaps) get(key mapKey, open func(string) (*os.File, error), link func() string) *sourceMap {
+	m.mu.Lock()
+	p, ok := m.kept.Get(key)
+	if !ok {
+		p = &pendingMap{ready: make(chan struct{}), deadline: time.Now().Add(mapPatience)}
+		m.kept.Add(key, p)
 	}
+	m.mu.Unlock()
+	if !ok {
+		go m.load(key, p, open, link())
+	}
+	select {
+	case <-p.ready:
+	case <-time.After(time.Until(p.deadline)):
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return p.result
 }
 
-func (m *SourceMaps) load(key mapKey, p *pendingMap, open func(string) (*os.File, error)) {
+func (m *SourceMaps) load(key mapKey, p *pendingMap, open func(string) (*os.File, error), link string) {
 	defer close(p.ready)
 	m.loading.Lock()
 	defer m.loading.Unlock()
-	result, err := loadSourceMap(key, open)
+	result, err := loadSourceMap(key, open, link)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if current, _ := m.kept.Peek(key); err != nil || current != p {
@@ -101,7 +101,18 @@ type sourceMap struct {
 
 var errTooLarge = errors.New("too large")
 
-func loadSourceMap(key mapKey, open func(string) (*os.File, error)) (*sourceMap, error) {
+func loadSourceMap(key mapKey, open func(string) (*os.File, error), link string) (*sourceMap, error) {
+	link, _, _ = strings.Cut(link, "\n")
+	link = strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(link), "*/"))
+	// Loaders that compile as they load, such as tsx, put the map in a script that is on no disk.
+	if header, encoded, _ := strings.Cut(link, ";base64,"); strings.HasPrefix(header, "data:") {
+		text, err := base64.StdEncoding.DecodeString(encoded)
+		if err != nil {
+			return nil, err
+		}
+		return parseSourceMap(text, path.Dir(key.file))
+	}
+
 	read := func(name string) ([]byte, error) {
 		file, err := open(name)
 		if err != nil {
@@ -127,21 +138,11 @@ func loadSourceMap(key mapKey, open func(string) (*os.File, error)) (*sourceMap,
 			sum = checksum(sum, unit)
 		}
 	}
-	at := bytes.LastIndex(text, []byte(mapComment))
-	if sum != key.sum || at < 0 {
+	if sum != key.sum {
 		return nil, errors.New("the script has changed on disk, and so may its map")
 	}
-	link, _, _ := bytes.Cut(text[at+len(mapComment):], []byte("\n"))
-	link = bytes.TrimSpace(bytes.TrimSuffix(bytes.TrimSpace(link), []byte("*/")))
-
-	name := key.file
-	if header, encoded, _ := bytes.Cut(link, []byte(";base64,")); bytes.HasPrefix(header, []byte("data:")) {
-		text, err = base64.StdEncoding.AppendDecode(nil, encoded)
-	} else {
-		name = resolve(path.Dir(key.file), string(link))
-		text, err = read(name)
-	}
-	if err != nil {
+	name := resolve(path.Dir(key.file), link)
+	if text, err = read(name); err != nil {
 		return nil, err
 	}
 	return parseSourceMap(text, path.Dir(name))
