@@ -3,6 +3,7 @@ package probes
 import (
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/cilium/ebpf"
 )
@@ -26,3 +27,11 @@ func (p *Probes) Lend(spec *ebpf.CollectionSpec) (map[string]*ebpf.Map, error) {
 
 // StackPointer returns where the thread's stack ends while it is in its poller, or zero.
 func (l *Loop) StackPointer() uint64 { return atomic.LoadUint64(&l.slot.Depth) }
+
+// OffCPU returns how much of the loop's ended stretches was spent off the CPU.
+func (l *Loop) OffCPU() (off time.Duration) {
+	for place := range l.slot.Total.In {
+		off += time.Duration(atomic.LoadUint64(&l.slot.Total.In[place]))
+	}
+	return off
+}

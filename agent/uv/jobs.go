@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// quickestJob is less than the work that any job makes for its loop.
+	// quickestJob is less than the CPU time that any job takes of its loop.
 	quickestJob = time.Microsecond
 	// mostKindsOfWork bounds the names that a process can make the agent keep.
 	mostKindsOfWork = 128
 )
 
-// jobTimer is the [timer] of a process's pool. The jobs of a gap are estimated from how much the
-// loops worked while the pool was active, at the rate of the window before.
+// jobTimer is the [timer] of a process's pool. The jobs of a gap are estimated from the CPU time
+// that the loops used while the pool was active, at the rate of the window before.
 type jobTimer struct {
 	process *process
 	// gate is that of the open window, if any. hits is its count when it was last read.
@@ -33,24 +33,24 @@ type jobTimer struct {
 	workShare map[uint64]float64
 	names     map[uint64]string
 
-	// departed is the work of the loops that have left.
+	// departed is the CPU time of the loops that have left.
 	departed time.Duration
 	// marks are the last two looks, older first.
 	marks [2]jobMark
-	// rate is the jobs in a nanosecond of the loops' work, and owed those still to be filled in.
+	// rate is the jobs in a nanosecond of the loops' CPU time, and owed those still to be filled in.
 	rate, owed float64
 	published  map[instrument.JobKind]*instrument.JobStats
 }
 
 type jobMark struct {
-	work      time.Duration
+	cpu       time.Duration
 	submitted int64
 }
 
 func (t *jobTimer) mark(now probes.Time) jobMark {
-	m := jobMark{work: t.departed}
+	m := jobMark{cpu: t.departed}
 	for _, l := range t.process.loops {
-		m.work += l.work(now)
+		m.cpu += l.cpu(now)
 	}
 	if t.gate != nil {
 		m.submitted, _, _ = t.gate.JobCounts()
@@ -62,7 +62,7 @@ func (t *jobTimer) mark(now probes.Time) jobMark {
 func (t *jobTimer) advance(now probes.Time, active bool) {
 	m := t.mark(now)
 	if t.gate == nil && active {
-		t.owed += float64(m.work-t.marks[1].work) * t.rate
+		t.owed += float64(m.cpu-t.marks[1].cpu) * t.rate
 	}
 	t.marks = [2]jobMark{t.marks[1], m}
 }
@@ -117,8 +117,8 @@ func (t *jobTimer) end(now probes.Time) {
 
 	m := t.mark(now)
 	jobs := m.submitted - t.marks[0].submitted
-	work := m.work - t.marks[0].work - time.Duration(jobs)*t.process.uprobes.HitCost()
-	t.rate = float64(jobs) / float64(max(work, time.Duration(jobs)*quickestJob, 1))
+	cpu := m.cpu - t.marks[0].cpu - time.Duration(jobs)*t.process.uprobes.HitCost()
+	t.rate = float64(jobs) / float64(max(cpu, time.Duration(jobs)*quickestJob, 1))
 	t.marks[1], t.gate = m, nil
 	t.times.closeWindow()
 }

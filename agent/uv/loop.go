@@ -34,8 +34,8 @@ type Loop struct {
 	address  uint64
 	state    *libuv.LoopState
 	searched int
-	// stalled is the length of all its stalls.
-	stalled time.Duration
+	// stalled is the length of all its stalls, and stalledOnCPU the part of that spent running.
+	stalled, stalledOnCPU time.Duration
 	loopPhases
 }
 
@@ -49,13 +49,22 @@ func (l *Loop) hasRun() bool {
 	return ran
 }
 
-// work returns the loop's busy time outside stalls, by which gaps between windows are measured.
-func (l *Loop) work(now probes.Time) time.Duration {
+// work returns the loop's busy time outside stalls, by which the phases' gaps are measured.
+func (l *Loop) work(now probes.Time) time.Duration { return l.calmBusy(now) - l.stalled }
+
+// cpu returns the part of work that was spent running, by which the jobs' gaps are measured.
+// Unlike the rest, it hardly grows when the workers pay for uprobes.
+func (l *Loop) cpu(now probes.Time) time.Duration {
+	return l.calmBusy(now) - l.base.OffCPU() - l.stalledOnCPU
+}
+
+// calmBusy returns the busy time, less a stall that is under way.
+func (l *Loop) calmBusy(now probes.Time) time.Duration {
 	pulse := l.base.Pulse(now)
 	if instrument.Stalled(pulse.Open, l.process.watcher.options.Threshold) {
 		pulse.Busy -= pulse.Open
 	}
-	return pulse.Busy - l.stalled
+	return pulse.Busy
 }
 
 // loopReading carries a loop's reading from under the lock, and back.
@@ -109,6 +118,7 @@ func (l *Loop) Stalled(e *instrument.Event) {
 		return
 	}
 	l.process.locked(func() {
+		l.stalledOnCPU += instrument.FromMs(e.Breakdown[instrument.CauseCPU] + e.Breakdown[instrument.CauseGC])
 		if l.stalled += e.Duration(); !l.left {
 			l.countStall(probes.Now().Add(-time.Since(e.Start)), e.Duration(), e.Phase)
 		}

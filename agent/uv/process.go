@@ -142,7 +142,7 @@ func (p *process) remove(l *Loop) {
 		return
 	}
 	now := probes.Now()
-	p.jobs.departed += l.work(now)
+	p.jobs.departed += l.cpu(now)
 	l.endWindow(now)
 	l.fillGap(now)
 	p.loops = slices.DeleteFunc(p.loops, func(other *Loop) bool { return other == l })

@@ -1,7 +1,7 @@
 // Command cost measures what the agent costs the loops that it watches, the rest of the host,
 // and itself. It needs root and two cores, and watches only programs of its own.
 //
-//	go run ./cost [-rounds N] [spin|host|servers|agent|verdict]...
+//	go run ./cost [-rounds N] [spin|host|servers|pool|agent|verdict]...
 package main
 
 import (
@@ -28,10 +28,10 @@ func main() {
 	b := bench{measure.Loopscope(), measure.Must(os.MkdirTemp("", "loopscope-cost"))}
 	defer os.RemoveAll(b.scratch) //nolint:errcheck // temporary
 
-	parts := map[string]func(){"spin": b.spin, "host": b.host, "servers": b.servers, "agent": b.agent, "verdict": b.verdict}
+	parts := map[string]func(){"spin": b.spin, "host": b.host, "servers": b.servers, "pool": b.pool, "agent": b.agent, "verdict": b.verdict}
 	chosen := flag.Args()
 	if len(chosen) == 0 {
-		chosen = []string{"verdict", "agent", "spin", "host", "servers"}
+		chosen = []string{"verdict", "agent", "spin", "host", "servers", "pool"}
 	}
 	for _, name := range chosen {
 		if parts[name] == nil {

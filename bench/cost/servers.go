@@ -50,6 +50,10 @@ func (b bench) server(name, request string, target, perSyscall float64, command 
 		defer program.Stop()
 		twins[i] = measure.Twin{PID: program.Process.Pid, Done: measure.Load(port, connections, request)}
 	}
+	b.throughput(fmt.Sprintf("%s on %d connections", name, connections), twins, target, perSyscall, peer)
+}
+
+func (b bench) throughput(name string, twins [2]measure.Twin, target, perSyscall float64, peer treatment) {
 	time.Sleep(2 * time.Second)
 
 	perRequest := measure.CostPerRequest(span, twins[0])[0]
@@ -60,7 +64,7 @@ func (b bench) server(name, request string, target, perSyscall float64, command 
 		return measure.Estimate{Median: percent(factor.Median), Low: percent(factor.Low), High: percent(factor.High)}
 	}
 
-	fmt.Printf("%s: %.1f µs and %.1f syscalls a request, on %d connections\n", name, perRequest/1e3, calls, connections)
+	fmt.Printf("%s: %.1f µs and %.1f syscalls a request\n", name, perRequest/1e3, calls)
 	measure.Show("  the method with nothing attached", measure.Twins(twins, *rounds, span, measure.Untreated))
 	ours := lost(measure.Twins(twins, *rounds, span, measure.Watched(b.loopscope, 300*time.Millisecond)), hostWide)
 	measure.AtMost("  throughput lost to loopscope, %", ours, target)

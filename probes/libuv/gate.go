@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
+	"github.com/loopscope/loopscope/probes/libuv/code"
 )
 
 // Gate times the phases or the jobs of one process at a time, within an allowance. A window goes
@@ -29,14 +31,29 @@ type Gate struct {
 
 // site is an instruction to probe, with the fields of the probes' cookie.
 type site struct {
-	address     uint64
-	mark, after uint8
-	takesLoop   bool
+	address      uint64
+	mark, after  uint8
+	linkRegister uint8
+	takesLoop    bool
+}
+
+// steppedHits is how many hits one counts as if the kernel must single-step its instruction.
+const steppedHits = 4
+
+func (s site) cookie(gate uint8, l *Library) uint64 {
+	takesLoop, weight := uint8(0), uint8(1)
+	if s.takesLoop {
+		takesLoop = 1
+	}
+	if text := make([]byte, 16); l.module.Read(s.address, text) == nil && code.Stepped(runtime.GOARCH, text) {
+		weight = steppedHits
+	}
+	return binary.NativeEndian.Uint64([]byte{gate, weight, s.mark, s.after, takesLoop, s.linkRegister, 0, 0})
 }
 
 func (r *run) sites() (sites []site) {
 	for _, m := range r.marks {
-		sites = append(sites, site{m.address, uint8(m.phase), uint8(m.after), m.takesLoop})
+		sites = append(sites, site{address: m.address, mark: uint8(m.phase), after: uint8(m.after), takesLoop: m.takesLoop})
 	}
 	for _, exit := range r.exits {
 		sites = append(sites, site{address: exit, mark: uint8(instrument.NoPhase)})
@@ -49,7 +66,7 @@ func (p *poolCode) sites() (sites []site) {
 		bpfStepSUBMIT: p.submit, bpfStepQUEUE_WORK: p.queueWork, bpfStepCANCEL: p.cancel, bpfStepBEGIN: p.begin, bpfStepFINISH: p.finish,
 	} {
 		if address != 0 {
-			sites = append(sites, site{address: address, mark: uint8(step)})
+			sites = append(sites, site{address: address, mark: uint8(step), linkRegister: p.linkRegister})
 		}
 	}
 	return sites
@@ -82,12 +99,8 @@ func (g *Gate) attach(l *Library, program *ebpf.Program, sites []site) error {
 	}
 	offsets, cookies := make([]uint64, len(sites)), make([]uint64, len(sites))
 	for i, s := range sites {
-		cookie := [8]byte{g.number, s.mark, s.after}
-		if s.takesLoop {
-			cookie[3] = 1
-		}
 		offsets[i], _ = l.module.Offset(s.address)
-		cookies[i] = binary.NativeEndian.Uint64(cookie[:])
+		cookies[i] = s.cookie(g.number, l)
 	}
 	file, err := l.reopen(sites)
 	if err != nil {
@@ -137,7 +150,7 @@ func (g *Gate) Span(now probes.Time) (from, to probes.Time) {
 	return probes.Time(g.raw.Opened), now
 }
 
-// Hits returns how often the uprobes have been hit since Attach.
+// Hits returns how often the uprobes have been hit since Attach, the dear ones counting more.
 func (g *Gate) Hits() uint64 { return atomic.LoadUint64(&g.raw.Hits) }
 
 // Shut stops all timing. What has been timed can be read until the next Attach.

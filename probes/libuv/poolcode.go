@@ -11,8 +11,12 @@ import (
 type poolCode struct {
 	// worker is the range of the function that the pool's threads run.
 	worker struct{ start, end uint64 }
-	// begin is the worker's call of a job, returns what follows that, and finish its next call.
+	// begin is where the worker has taken a job, returns where the job returns to, and finish the
+	// worker's next call.
 	begin, returns, finish uint64
+	// linkRegister holds the job's link at begin, as in [code.Instruction.Kept]. If it is zero, the
+	// job is the first argument.
+	linkRegister uint8
 	// submit is uv__work_submit. queueWork is uv_queue_work if it has a copy of its own of that.
 	submit, queueWork, cancel uint64
 	// variables is nil if they cannot be found.
@@ -44,6 +48,10 @@ func isWorker(f code.Function) bool {
 	})
 }
 
+func pointsAtJob(in code.Instruction) bool {
+	return in.Kept != 0 && slices.Equal(in.Fields, []int64{-jobLink})
+}
+
 // analyzePool may return both what it has found and why that is too little for timing jobs.
 func analyzePool(t *text) (*poolCode, error) {
 	queueWork, err := t.named("uv_queue_work")
@@ -57,9 +65,14 @@ func analyzePool(t *text) (*poolCode, error) {
 	}
 	var p poolCode
 	p.worker.start, p.worker.end = worker[0].Address, worker[len(worker)-1].Next
-	for _, in := range worker {
+	for i, in := range worker {
 		if in.Flow == code.Dispatch && p.begin == 0 {
 			p.begin, p.returns = in.Address, in.Next
+			// A direct call is far cheaper to probe, and the one that unlocks the queue is as good
+			// a place if the job's link is in a register by then.
+			if i >= 2 && worker[i-2].Flow == code.Call && pointsAtJob(in) && pointsAtJob(worker[i-1]) && in.Kept == worker[i-1].Kept {
+				p.begin, p.linkRegister = worker[i-2].Address, in.Kept
+			}
 		} else if in.Flow == code.Call && p.begin != 0 && p.finish == 0 {
 			p.finish = in.Address
 		}

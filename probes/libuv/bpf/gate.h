@@ -44,9 +44,11 @@ union cookie {
 	u64 all;
 	struct {
 		u8 gate;
-		u8 mark;       // the phase that begins, or the step in a job's life
-		u8 after;      // the phase that comes before
-		u8 takes_loop; // the first argument is the loop
+		u8 weight;        // how many hits this one counts as
+		u8 mark;          // the phase that begins, or the step in a job's life
+		u8 after;         // the phase that comes before
+		u8 takes_loop;    // the first argument is the loop
+		u8 link_register; // which register, from 1, holds the link of a job that begins
 	};
 };
 
@@ -79,21 +81,22 @@ static u64 (*const get_attach_cookie)(void *context) = (void *)174;
 	})
 
 // Counts a hit, and returns its gate unless that is shut.
-INLINE struct gate *hit(u32 number)
+INLINE struct gate *hit(union cookie cookie)
 {
+	u32 number = cookie.gate;
 	struct gate *gate = bpf_map_lookup_elem(&gates, &number);
 	if (!gate)
 		return NULL;
-	__sync_fetch_and_add(&gate->hits, 1);
+	__sync_fetch_and_add(&gate->hits, cookie.weight);
 	return gate->state == SHUT ? NULL : gate;
 }
 
-// Takes one admission from an open gate's allowance.
-INLINE void charge(struct gate *gate, u32 number, u64 now)
+// Takes admissions from an open gate's allowance.
+INLINE void charge(struct gate *gate, u32 number, u64 admissions, u64 now)
 {
 	if ((s64)(now - gate->paid_to) > SAVINGS)
 		gate->paid_to = now - SAVINGS;
-	gate->paid_to += gate->pace;
+	gate->paid_to += admissions * gate->pace;
 	if ((s64)(gate->paid_to - now) <= 0)
 		return;
 	u32 *news = bpf_ringbuf_reserve(&spent_gates, sizeof(*news), 0);

@@ -8,6 +8,7 @@ enum job_kind { FS, DNS, WORK, RANDOM, JOB_KINDS };
 // From libuv's ABI: the types of request, and where each holds its job.
 enum { UV_FS = 6, UV_WORK, UV_GETADDRINFO, UV_GETNAMEINFO, UV_RANDOM };
 enum { REQUEST_TYPE = 8, REQUEST_LOOP = 64, WORK_CALLBACK = 72, FS_JOB = 336, WORK_JOB = 88, LOOKUP_JOB = 72, RANDOM_JOB = 104 };
+enum { JOB_LINK = 24 };
 enum { UV__WORK_FAST_IO = 1, UV__WORK_SLOW_IO };
 
 // Where Node's ThreadPoolWork has its vtable, and Node-API's its function, from the request.
@@ -159,6 +160,16 @@ INLINE void cancel(struct pool *pool, u64 request)
 	struct job job;
 	if (dequeue(pool, request + offset, &job))
 		count_unfinished(pool, job.kind, -1);
+}
+
+INLINE u64 job_at_begin(struct registers *regs, union cookie cookie)
+{
+	if (!cookie.link_register)
+		return ARG0(regs);
+	u64 *saved = (u64 *)regs, link;
+	opaque(saved);
+	bpf_probe_read_kernel(&link, sizeof(link), saved + cookie.link_register - 1);
+	return link - JOB_LINK;
 }
 
 INLINE void begin(struct pool *pool, u64 address, u64 now)

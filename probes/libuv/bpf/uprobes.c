@@ -12,12 +12,12 @@ SEC("uprobe")
 int on_phase(struct registers *regs)
 {
 	union cookie cookie = {get_attach_cookie(regs)};
-	struct gate *gate = hit(cookie.gate);
+	struct gate *gate = hit(cookie);
 	if (!gate || gate->state != OPEN)
 		return 0;
 	u64 now = bpf_ktime_get_ns();
 	pass_mark(regs, cookie, gate, now);
-	charge(gate, cookie.gate, now);
+	charge(gate, cookie.gate, cookie.weight, now);
 	return 0;
 }
 
@@ -28,7 +28,7 @@ int on_job(struct registers *regs)
 {
 	union cookie cookie = {get_attach_cookie(regs)};
 	u32 number = cookie.gate;
-	struct gate *gate = hit(number);
+	struct gate *gate = hit(cookie);
 	struct pool *pool = bpf_map_lookup_elem(&pools, &number);
 	if (!gate || !pool)
 		return 0;
@@ -39,14 +39,14 @@ int on_job(struct registers *regs)
 		__sync_fetch_and_add(&pool->submitted, 1);
 		if (gate->state == OPEN) {
 			submit(regs, cookie.mark, pool, now);
-			charge(gate, number, now);
+			charge(gate, number, 1, now);
 		}
 		break;
 	case CANCEL:
 		cancel(pool, ARG0(regs));
 		break;
 	case BEGIN:
-		begin(pool, ARG0(regs), now);
+		begin(pool, job_at_begin(regs, cookie), now);
 		break;
 	case FINISH:
 		finish(pool, now);

@@ -38,6 +38,9 @@ type Instruction struct {
 	// it reads or writes memory there, as against working out an address.
 	Fields []int64
 	Reads  bool
+	// Kept is the register with that pointer, if it is one that x86-64 keeps across calls. It counts
+	// from 1 in the order r15, r14, r13, r12, rbp, rbx, as the kernel saves them.
+	Kept uint8
 	// Global is the fixed address that it names, if any.
 	Global uint64
 }

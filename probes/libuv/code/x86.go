@@ -3,6 +3,7 @@ package code
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"golang.org/x/arch/x86/x86asm"
 )
@@ -12,6 +13,21 @@ var endbr64 = []byte{0xf3, 0x0f, 0x1e, 0xfa}
 
 // leastGlobal is below the address of any program that is linked at a fixed one.
 const leastGlobal = 1 << 20
+
+var keptRegisters = []x86asm.Reg{x86asm.R15, x86asm.R14, x86asm.R13, x86asm.R12, x86asm.RBP, x86asm.RBX}
+
+// Stepped reports whether a uprobe on the instruction at the start of text makes the kernel
+// single-step it, which takes a second and dearer trap. It emulates only direct branches and
+// pushes on x86-64, and all branches on arm64.
+func Stepped(arch string, text []byte) bool {
+	if arch != "amd64" {
+		f, err := decodeARM64(0, text[:min(len(text), 4)])
+		return err != nil || f.Has(Straight)
+	}
+	raw, err := x86asm.Decode(text, 64)
+	_, direct := raw.Args[0].(x86asm.Rel)
+	return err != nil || !direct && raw.Op != x86asm.PUSH
+}
 
 func decodeX86(address uint64, text []byte) (f Function, err error) {
 	defer func() {
@@ -47,6 +63,7 @@ func describeX86(raw *x86asm.Inst, address uint64) Instruction {
 				in.Global = in.Next + uint64(offset)
 			} else if a.Base != 0 && a.Base != x86asm.RSP {
 				in.Fields, in.Reads = append(in.Fields, offset), raw.Op != x86asm.LEA
+				in.Kept = uint8(slices.Index(keptRegisters, a.Base) + 1)
 			}
 		case x86asm.Imm:
 			if a >= leastGlobal && in.Global == 0 {
