@@ -32,7 +32,7 @@ func (m Memory) ReadAt(p []byte, addr int64) (int, error) {
 const (
 	pageSize = 4096
 	// maxPages and maxBulk bound what one View reads, by pages and in larger pieces.
-	maxPages = 1024
+	maxPages = 2048
 	maxBulk  = 64 << 20
 )
 
@@ -57,7 +57,7 @@ func NewView(source io.ReaderAt) *View {
 // Reset wipes all that was read and renews the budget.
 func (v *View) Reset() {
 	for _, page := range v.pages {
-		if page != nil && len(v.spare) < 32 {
+		if page != nil && len(v.spare) < 128 {
 			clear(page[:])
 			v.spare = append(v.spare, page)
 		}

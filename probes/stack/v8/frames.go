@@ -173,12 +173,17 @@ func (h heap) compiled(pc uint64, shared, bytecode value) []call {
 		}
 	case kind > h.baselineKind:
 		if owner := h.unwrap(h.element(deopt, h.deoptShared)); owner != 0 && (owner == shared || shared == 0) {
+			p := h.positionAt(h.byteArray(table), int(pc-start))
 			if maglev := kind == h.baselineKind+1; maglev {
-				if calls := h.maglevCalls(code, deopt, start, pc+1); calls != nil {
+				var skid uint64
+				if p == 0 {
+					skid = 128
+				}
+				if calls := h.maglevCalls(code, deopt, start, pc+1, skid); calls != nil {
 					return calls
 				}
 			}
-			return h.inlined(deopt, owner, h.positionAt(h.byteArray(table), int(pc-start)))
+			return h.inlined(deopt, owner, p)
 		}
 	}
 	return nil

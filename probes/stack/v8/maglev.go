@@ -6,13 +6,21 @@ import "encoding/binary"
 // it records how to rebuild the interpreter's frames, inlined ones included, should the code be
 // discarded meanwhile. Those "translations" give the bytecode offsets.
 
-// maglevCalls returns the calls at a return address in Maglev code, innermost first, or nil.
-func (h heap) maglevCalls(code, deopt value, start, returnTo uint64) (calls []call) {
-	index, ok := h.deoptIndex(start+uint64(h.U32(code.at(h.codeFlags+4))), returnTo-start)
-	if !ok {
+// Indexes into deoptimization data, from that of its inlining positions, and into its entries.
+const (
+	exitStart, firstEntry                  = 1, 4
+	entrySize, translationField, exitField = 3, 1, 2
+)
+
+// maglevCalls returns the calls at the first place with a translation that is at most skid bytes
+// past an address in Maglev code, innermost first, or nil.
+func (h heap) maglevCalls(code, deopt value, start, addr, skid uint64) (calls []call) {
+	index, distance, ok := h.nextCall(start+uint64(h.U32(code.at(h.codeFlags+4))), addr-start, skid)
+	if check, found := h.nextCheck(deopt, start, addr, distance); found {
+		index = check
+	} else if !ok {
 		return nil
 	}
-	const firstEntry, entrySize, translationField = 4, 3, 1
 	at := h.element(deopt, h.deoptInlining+firstEntry+entrySize*index+translationField)
 	if !at.isSmall() {
 		return nil
@@ -44,8 +52,27 @@ func (h heap) bytecodeOf(shared value) value {
 	return h.as(data, h.bytecode)
 }
 
-// deoptIndex searches the safepoint table, which follows the instructions, for a return address.
-func (h heap) deoptIndex(table, offset uint64) (uint64, bool) {
+// nextCheck searches x86-64 code for a check on a value: a conditional jump to one of the exits
+// that discard the code. Those have translations too, and are never far apart.
+func (h heap) nextCheck(deopt value, start, addr, limit uint64) (index uint64, ok bool) {
+	const exitSize, jumpSize = 4, 6
+	exits := uint64(h.element(deopt, h.deoptInlining+exitStart).small())
+	for at := addr; at < addr+limit; at++ {
+		if h.U16(at)&0xf0ff != 0x800f {
+			continue
+		}
+		exit := at + jumpSize + uint64(int32(h.U32(at+2))) - start
+		index = (exit - exits) / exitSize
+		if exit >= exits && index < maxTable && h.element(deopt, h.deoptInlining+firstEntry+entrySize*index+exitField) == value(exit<<32) {
+			return index, true
+		}
+	}
+	return 0, false
+}
+
+// nextCall searches the safepoint table, which follows the instructions, for a return address.
+// If there is none within the limit, it returns that as the distance.
+func (h heap) nextCall(table, offset, limit uint64) (index, distance uint64, ok bool) {
 	const headerSize = 16
 	counts := table
 	if h.major >= 13 {
@@ -54,7 +81,7 @@ func (h heap) deoptIndex(table, offset uint64) (uint64, bool) {
 	length, shape := int(h.U32(counts)), int(h.U32(counts+4))
 	registersSize, pcSize, indexSize := shape>>1&7, shape>>4&7, shape>>7&7
 	if hasDeoptData := shape&1 != 0; !hasDeoptData {
-		return 0, false
+		return 0, limit, false
 	}
 	number := func(bytes []byte) uint64 {
 		var word [8]byte
@@ -65,11 +92,14 @@ func (h heap) deoptIndex(table, offset uint64) (uint64, bool) {
 	for rest := h.Bytes(table+headerSize, length*size, maxTable); len(rest) > 0; rest = rest[size:] {
 		// Once the code is discarded, the call returns to a trampoline. That and the index count from one.
 		pc, index, trampoline := number(rest[:pcSize]), number(rest[pcSize:][:indexSize]), number(rest[pcSize+indexSize:][:pcSize])
-		if pc == offset || trampoline == offset+1 {
-			return index - 1, index > 0
+		if trampoline == offset+1 {
+			pc = offset
+		}
+		if pc-offset <= limit && index > 0 {
+			return index - 1, pc - offset, true
 		}
 	}
-	return 0, false
+	return 0, limit, false
 }
 
 // operation is a step of a translation, with its first two operands.
