@@ -72,6 +72,7 @@ func (t *jobTimer) begin(gate *libuv.Gate, now probes.Time) {
 	t.fillGap(now)
 	t.gate, t.hits, t.note, t.seenWork = gate, 0, "", nil
 	t.coverage.begin(now)
+	t.process.unsettled.Store(true) // for what was submitted before now
 	t.marks[1].submitted = 0
 	t.marks[0] = t.marks[1]
 }

@@ -80,7 +80,7 @@ func (l *Loop) readingDue(now probes.Time) (loopReading, bool) {
 	if !l.unread || now < l.nextRead || l.last.FD < 0 || l.searched >= searches {
 		return loopReading{}, false
 	}
-	l.unread, l.nextRead = false, now.Add(readEvery)
+	l.unread, l.nextRead = false, now.Add(max(readEvery, l.process.watcher.leisure()))
 	return loopReading{loop: l, address: l.address, sp: l.base.StackPointer(), fd: l.last.FD}, true
 }
 

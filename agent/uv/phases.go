@@ -65,7 +65,6 @@ type loopPhases struct {
 	phase  instrument.Phase
 	// accounted is the loop's work up to which passes are measured or estimated.
 	accounted time.Duration
-	nextFill  probes.Time
 	published [instrument.PhaseSlots]*instrument.PhaseStats
 }
 
@@ -110,7 +109,7 @@ func (l *Loop) fillGap(now probes.Time) {
 	if l.timing || l.coverage.first == 0 {
 		return
 	}
-	l.coverage.until, l.nextFill = now, now.Add(fillEvery)
+	l.coverage.until = now
 	if work := l.work(now); work > l.accounted {
 		if _, sum := weigh(l.passes.shape); sum > 0 {
 			l.passes.fill(float64(work-l.accounted) / float64(sum))
@@ -134,12 +133,12 @@ func (l *Loop) countStall(start probes.Time, length time.Duration, phase instrum
 
 func (l *Loop) fillPhases(s *instrument.Snapshot, now probes.Time) {
 	switch {
-	case l.left || l.process.ended:
+	case l.left || l.process.ended || now.Sub(l.coverage.until) < l.process.watcher.leisure() && l.coverage.share() > 0:
 	case l.timing:
 		if l.readSheet(now); s.Open > 0 && l.coverage.to == now {
 			s.Phase = l.phase
 		}
-	case now >= l.nextFill:
+	case now.Sub(l.coverage.until) >= fillEvery:
 		l.fillGap(now)
 	}
 	if s.PhaseShare = l.coverage.share(); s.PhaseShare == 0 {

@@ -23,11 +23,13 @@ type process struct {
 	turned, stirred chan struct{}
 
 	// looking is held by whoever reads the process's memory, and guards the next block.
-	// unsettled asks for a look in every round.
+	// unsettled asks for a look in every round, and otherwise nextLook says when.
 	looking, unsettled atomic.Bool
+	nextLook           atomic.Int64
 	stacks             *stack.Process
 	library            *libuv.Library
 	lines              [libuv.Queues]line
+	lastHits           uint64
 	nextWalk           probes.Time
 
 	// mu guards the rest, and the loops. Nothing that can block is done under it.
@@ -99,7 +101,7 @@ func (p *process) visit() {
 // look reads what may have changed. It reports whether to look again soon.
 func (p *process) look() (soon bool) {
 	now := probes.Now()
-	var ran bool
+	var ran, submitted bool
 	var due []loopReading
 	if !p.locked(func() {
 		for _, l := range p.loops {
@@ -108,6 +110,16 @@ func (p *process) look() (soon bool) {
 				due = append(due, reading)
 			}
 		}
+		// Only a loop's thread submits jobs, so a pool at rest stays so until a loop runs. Uprobes
+		// know better still, and for nothing.
+		next := now
+		if gate := p.jobs.gate; gate != nil {
+			hits := gate.Hits()
+			submitted, p.lastHits = hits != p.lastHits, hits
+		} else {
+			submitted, next = ran, now.Add(jitter(p.watcher.leisure()/4))
+		}
+		p.nextLook.Store(int64(next))
 	}) {
 		return false
 	}
@@ -124,8 +136,7 @@ func (p *process) look() (soon bool) {
 	if ran {
 		nudge(p.turned)
 	}
-	// Only a loop's thread submits jobs, so a pool at rest stays so until a loop runs.
-	if !ran && !p.unsettled.Load() {
+	if !submitted && !p.unsettled.Load() {
 		return false
 	}
 	soon = p.lookAtPool()

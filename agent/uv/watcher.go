@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -48,9 +49,9 @@ type Watcher struct {
 
 	processes map[probes.Program]*process
 	// round is the processes as a list, or nil after a change.
-	round  []*process
-	rounds int
-	next   probes.Time
+	round []*process
+	count atomic.Int64
+	next  probes.Time
 }
 
 // New returns a watcher that has loaded nothing yet.
@@ -98,8 +99,21 @@ func (w *Watcher) Join(base *probes.Loop, id instrument.Identity, open func() (*
 	return l
 }
 
-// crowd is how many processes can have their resting pools read in every round.
-const crowd = 64
+// Among more than crowd processes, those at rest are read less often: less by leisureEach for
+// each process, up to mostLeisure.
+const (
+	crowd       = 32
+	leisureEach = 40 * time.Millisecond
+	mostLeisure = 6 * time.Second
+)
+
+// leisure returns how old the numbers of a process at rest may grow.
+func (w *Watcher) leisure() time.Duration {
+	if n := w.count.Load(); n > crowd {
+		return min(time.Duration(n)*leisureEach, mostLeisure)
+	}
+	return 0
+}
 
 // Tick starts a round of looks at the processes, if one is due. Call it at least twice within
 // the threshold. A process whose memory is slow to read holds up one round, and is left out of
@@ -111,16 +125,15 @@ func (w *Watcher) Tick(now probes.Time) {
 	w.next = now.Add(min(w.options.Threshold, instrument.DefaultThreshold) * 2 / 5)
 	if w.round == nil {
 		w.round = slices.Collect(maps.Values(w.processes))
+		w.count.Store(int64(len(w.round)))
 	}
-	w.rounds++
-	go func(round []*process, number int) {
-		stride := min(1+len(round)/crowd, 10)
-		for i, p := range round {
-			if ((i+number)%stride == 0 || p.unsettled.Load()) && p.looking.CompareAndSwap(false, true) {
+	go func(round []*process) {
+		for _, p := range round {
+			if (now >= probes.Time(p.nextLook.Load()) || p.unsettled.Load()) && p.looking.CompareAndSwap(false, true) {
 				p.visit()
 			}
 		}
-	}(w.round, w.rounds)
+	}(w.round)
 }
 
 // Stop reports what is still open and starts to detach. The loops keep their last numbers.

@@ -32,7 +32,7 @@ const (
 	// No rest between two windows is longer than longestRest.
 	longestRest = 15 * time.Second
 	// tenure is how long a process keeps a gate that others are waiting for.
-	tenure = 5 * time.Second
+	tenure = 30 * time.Second
 	// After a failure, attaching is tried again after retryAfter.
 	retryAfter = time.Minute
 )
