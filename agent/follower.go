@@ -67,7 +67,7 @@ func (a *Agent) follow(loop *probes.Loop) *follower {
 		return nil
 	}
 	f := &follower{
-		agent: a, process: p, loop: loop, id: instrument.NewID(), liveness: instrument.LiveRunning,
+		agent: a, process: p, loop: loop, id: p.loopID(loop.TID), liveness: instrument.LiveRunning,
 		stretches: map[probes.Time]*stretch{}, over: make(chan struct{}),
 	}
 	p.followers[loop.TID], a.followers[loop.Key] = f, f

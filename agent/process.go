@@ -21,6 +21,7 @@ type process struct {
 	treatment treatment
 	named     chan struct{}
 	followers map[int]*follower // by thread
+	loopsSeen map[int]int       // by thread
 	shared    map[uint64]*sharedPoller
 	embedder  *embedder // nil unless it is a Go program
 
