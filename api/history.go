@@ -29,6 +29,9 @@ type History interface {
 	Problems(ctx context.Context, filter Filter, limit int) ([]*Problem, error)
 	// Loop returns a loop's last summary.
 	Loop(ctx context.Context, id string) (*instrument.Summary, error)
+	// FirstSeen returns the earliest start among a loop's summaries, or the zero time. A loop
+	// starts anew, under the same ID, with each run of the agent.
+	FirstSeen(ctx context.Context, id string) (time.Time, error)
 	// Loops returns the first loops that were watched in the filter's range and are of its
 	// service, those seen last first.
 	Loops(ctx context.Context, filter Filter, limit int) ([]instrument.Summary, error)

@@ -21,8 +21,13 @@ const (
 type Memory struct {
 	mu     sync.Mutex
 	events latest[string, *instrument.Event]
-	loops  latest[string, instrument.Summary]
+	loops  latest[string, remembered]
 	bins   map[time.Duration]*latest[binKey, Packed]
+}
+
+type remembered struct {
+	instrument.Summary
+	firstSeen time.Time
 }
 
 type binKey struct {
@@ -93,7 +98,11 @@ func (m *Memory) SaveLoops(loops []instrument.Summary) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, loop := range loops {
-		m.loops.put(loop.Loop, loop, memoryLoops)
+		firstSeen := loop.Start
+		if before, ok := m.loops.values[loop.Loop]; ok {
+			firstSeen = earliestOf(firstSeen, before.firstSeen)
+		}
+		m.loops.put(loop.Loop, remembered{loop, firstSeen}, memoryLoops)
 	}
 	return nil
 }
@@ -149,9 +158,16 @@ func (m *Memory) Loop(_ context.Context, id string) (*instrument.Summary, error)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if loop, ok := m.loops.values[id]; ok {
-		return &loop, nil
+		return &loop.Summary, nil
 	}
 	return nil, nil
+}
+
+// FirstSeen implements [History].
+func (m *Memory) FirstSeen(_ context.Context, id string) (time.Time, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.loops.values[id].firstSeen, nil
 }
 
 // Loops implements [History].
@@ -160,8 +176,8 @@ func (m *Memory) Loops(_ context.Context, filter Filter, limit int) ([]instrumen
 	defer m.mu.Unlock()
 	var loops []instrument.Summary
 	for _, loop := range m.loops.values {
-		if loop.Start.Before(filter.To) && !loop.Time.Before(filter.From) && is(filter.Service, loop.Service) {
-			loops = append(loops, loop)
+		if loop.firstSeen.Before(filter.To) && !loop.Time.Before(filter.From) && is(filter.Service, loop.Service) {
+			loops = append(loops, loop.Summary)
 		}
 	}
 	return first(loops, func(a, b instrument.Summary) int { return b.Time.Compare(a.Time) }, limit), nil

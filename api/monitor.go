@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -18,14 +19,17 @@ const (
 	noticeBatch = 256
 )
 
-// monitor is the one reader of a source. Only its own goroutine changes its tracks.
+// monitor is the one reader of a source. Only its own goroutine adds or removes tracks.
 type monitor struct {
 	source  instrument.Source
 	archive *archive
 	scratch point
 
-	stop, done chan struct{}
-	once       sync.Once
+	started time.Time
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
 
 	mu     sync.Mutex
 	tracks map[string]*track
@@ -37,16 +41,16 @@ type monitor struct {
 func startMonitor(source instrument.Source, archive *archive) *monitor {
 	m := &monitor{
 		source: source, archive: archive, scratch: point{}, tracks: map[string]*track{},
-		stop: make(chan struct{}), done: make(chan struct{}), booked: time.Now().Add(-tick / 2),
+		started: time.Now(), booked: time.Now().Add(-tick / 2),
 	}
+	m.ctx, m.stop = context.WithCancel(context.Background())
 	notices := source.Subscribe(noticeBuffer)
 	m.read(time.Now())
-	go m.run(notices)
+	m.running.Go(func() { m.run(notices) })
 	return m
 }
 
 func (m *monitor) run(notices *instrument.Subscription) {
-	defer close(m.done)
 	untilNext := func() time.Duration { return time.Until(time.Now().Truncate(tick).Add(tick)) }
 	timer := time.NewTimer(untilNext())
 	defer timer.Stop()
@@ -61,7 +65,7 @@ func (m *monitor) run(notices *instrument.Subscription) {
 		case <-timer.C:
 			m.read(time.Now())
 			timer.Reset(untilNext())
-		case <-m.stop:
+		case <-m.ctx.Done():
 			notices.Close()
 			for notice := range notices.C {
 				m.take(notice, notices.C)
@@ -114,13 +118,15 @@ func (m *monitor) take(notice instrument.Notice, waiting <-chan instrument.Notic
 		}
 		change.add(t, m.booked, true, true)
 	}
-	m.archive.saveSeries(change.loops, change.bins)
+	m.save(change)
 }
 
 // saving collects what is to be handed to the history.
 type saving struct {
 	loops []instrument.Summary
 	bins  []Bin
+	// older holds the new tracks of processes that are older than the monitor.
+	older []*track
 }
 
 func (s *saving) add(t *track, at time.Time, allTiers, summary bool) {
@@ -137,9 +143,32 @@ func (m *monitor) adopt(snapshots []*instrument.Snapshot, change *saving) (added
 			t := newTrack(s, m.booked)
 			m.tracks[s.Loop], added = t, append(added, t)
 			change.loops = append(change.loops, s.Summary())
+			if s.LastStall == nil && s.ProcessStart.Before(m.started) {
+				change.older = append(change.older, t)
+			}
 		}
 	}
 	return added
+}
+
+// save hands a change to the history, and looks there for the last stall of each loop that an
+// earlier server may have watched.
+func (m *monitor) save(change saving) {
+	m.archive.saveSeries(change.loops, change.bins)
+	if len(change.older) == 0 {
+		return
+	}
+	m.running.Go(func() {
+		for _, t := range change.older {
+			filter := Filter{From: time.Unix(0, 0), To: m.started, Loop: t.id, Type: string(instrument.Stall)}
+			stalls, _ := m.archive.history.Events(m.ctx, filter, Cursor{}, 1) // the table does without
+			m.mu.Lock()
+			if len(stalls) > 0 && t.lastStall == nil {
+				t.lastStall, t.amended = stalls[0], true
+			}
+			m.mu.Unlock()
+		}
+	})
 }
 
 // read takes one reading of every loop. Readings are due on the second, and each is booked in
@@ -162,18 +191,20 @@ func (m *monitor) read(now time.Time) {
 		}
 	}
 	m.booked = at
-	var advanced, renamed []*track
+	var advanced, amended []*track
 	var removed, over []string
 	for _, s := range snapshots {
 		t := gone[s.Loop]
 		if t == nil {
 			continue
 		}
-		if s.Identity == t.last.Identity && s.Quiet == t.last.Quiet && s.SharedPoller == t.last.SharedPoller {
-			advanced = append(advanced, t)
+		if s.Identity != t.last.Identity || s.Quiet != t.last.Quiet || s.SharedPoller != t.last.SharedPoller {
+			t.amended, change.loops = true, append(change.loops, s.Summary())
+		}
+		if t.amended {
+			t.amended, amended = false, append(amended, t)
 		} else {
-			renamed = append(renamed, t)
-			change.loops = append(change.loops, s.Summary())
+			advanced = append(advanced, t)
 		}
 		t.advance(s, at, m.scratch)
 		over, t.over = append(over, t.over...), nil
@@ -185,8 +216,8 @@ func (m *monitor) read(now time.Time) {
 		removed, over = append(removed, id), slices.AppendSeq(append(over, t.over...), maps.Keys(t.ongoing))
 		delete(m.tracks, id)
 	}
-	m.hub.send("tick", func() any { return Tick{now, rows(append(added, renamed...)), beatsOf(advanced), removed, over} })
-	m.archive.saveSeries(change.loops, change.bins)
+	m.hub.send("tick", func() any { return Tick{now, rows(append(added, amended...)), beatsOf(advanced), removed, over} })
+	m.save(change)
 }
 
 // prolong saves the length that each stall under way has reached. A source reports only when
@@ -216,13 +247,13 @@ func (m *monitor) finish() {
 	for _, t := range m.tracks {
 		change.add(t, m.booked, true, true)
 	}
-	m.archive.saveSeries(change.loops, change.bins)
+	m.save(change)
 	m.hub.close()
 }
 
 func (m *monitor) close() {
-	m.once.Do(func() { close(m.stop) })
-	<-m.done
+	m.stop()
+	m.running.Wait()
 }
 
 // list returns every watched loop, worst first.

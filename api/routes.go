@@ -108,7 +108,7 @@ type Status struct {
 
 func (s *Server) status(context.Context, *struct{}) (*reply[Status], error) {
 	_, inMemory := s.options.History.(*Memory)
-	status := Status{Host: s.host, Started: s.started, Durable: !inMemory, HistoryProblem: s.options.HistoryProblem, Drops: s.Drops()}
+	status := Status{Host: s.host, Started: s.monitor.started, Durable: !inMemory, HistoryProblem: s.options.HistoryProblem, Drops: s.Drops()}
 	maps.Copy(status.Drops, s.monitor.source.Drops())
 	if err := s.archive.problem(); err != nil {
 		status.HistoryProblem = err.Error()

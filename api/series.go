@@ -40,7 +40,11 @@ func (s *Server) getSeries(ctx context.Context, in *struct {
 	if loop.Body.Now == nil && loop.Body.Liveness != instrument.LiveExited {
 		end = end.Add(Tiers[len(Tiers)-1].Step)
 	}
-	from, to = latestOf(from, loop.Body.Start), earliestOf(to, earliestOf(end, now))
+	born := loop.Body.Start
+	if seen, _ := s.archive.history.FirstSeen(ctx, in.ID); !seen.IsZero() { // a failing history is reported below
+		born = earliestOf(born, seen)
+	}
+	from, to = latestOf(from, born), earliestOf(to, earliestOf(end, now))
 	if !from.Before(to) {
 		return answer(Series{Start: from, StepS: 1, Watched: []bool{}, Columns: map[string]map[string][]float32{}})
 	}
@@ -48,12 +52,16 @@ func (s *Server) getSeries(ctx context.Context, in *struct {
 	bins, unsaved := s.monitor.recent(in.ID)
 	step := tick
 	if len(bins) == 0 || from.Before(bins[0].Start.Add(-3*tick)) {
-		step, bins, err = s.storedBins(ctx, in.ID, from, to)
-		if s.archive.read(ctx, err) != nil {
+		storedStep, stored, err := s.storedBins(ctx, in.ID, from, to)
+		switch {
+		case s.archive.read(ctx, err) == nil:
+			if step, bins = storedStep, append(stored, unsaved[0]); step != Tiers[0].Step {
+				bins = append(bins, unsaved[1])
+			}
+		case len(bins) > 0 && bins[0].Start.Before(to): // the last minutes do not need the history
+			from = bins[0].Start
+		default:
 			return nil, unavailable(err)
-		}
-		if bins = append(bins, unsaved[0]); step != Tiers[0].Step {
-			bins = append(bins, unsaved[1])
 		}
 	}
 	return answer(tabulate(bins, from, to, step*(to.Sub(from)/step/time.Duration(in.Points+1)+1)))

@@ -70,6 +70,28 @@ func TestEveryResolutionKeepsSumsAndMaxima(t *testing.T) {
 	})
 }
 
+func TestALoopKeepsItsPastAcrossARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, history := new(source), new(Memory)
+		l := from.add("a", instrument.LiveRunning)
+		before := start(t, from, Options{History: history})
+		from.work(l, 200*time.Millisecond)
+		stall := from.Publish(stallOf(l, instrument.Ended, 200))
+		pass(15 * time.Second)
+		before.Close()
+		pass(30 * time.Second)
+
+		from = new(source)
+		l = from.add("a", instrument.LiveRunning)
+		s := start(t, from, Options{History: history})
+		from.work(l, 7*time.Millisecond)
+		pass(15 * time.Second)
+		series := fetch[Series](t, s, "/loops/a-loop/series?from=1h")
+		expect(t, "series", fmt.Sprint(series.Watched, series.Columns["time_ms"]["busy"]), "[true true false false true true] [200 0 0 0 7 0]")
+		expect(t, "last stall", fetch[Loop](t, s, "/loops/a-loop").LastStall.ID, stall.ID)
+	})
+}
+
 func TestACoarserTierStandsInForOneThatWasTrimmed(t *testing.T) {
 	history, begin := new(Memory), time.Now().Add(-time.Hour).Truncate(10*time.Minute)
 	bin := func(tier int, at time.Time) Bin { return point{{timeMS, "busy"}: 1}.bin("a", Tiers[tier].Step, at) }

@@ -10,7 +10,7 @@ import (
 	"crypto/rand"
 	"net/http"
 	"os"
-	"time"
+	"strings"
 
 	"github.com/gin-gonic/gin"
 	"github.com/klauspost/compress/gzhttp"
@@ -51,7 +51,6 @@ type Options struct {
 type Server struct {
 	options Options
 	host    string
-	started time.Time
 	monitor *monitor
 	archive *archive
 	handler http.Handler
@@ -63,7 +62,7 @@ func New(source instrument.Source, options Options) *Server {
 	if options.History == nil {
 		options.History = new(Memory)
 	}
-	s := &Server{options: options, started: time.Now()}
+	s := &Server{options: options}
 	s.host, _ = os.Hostname() // a label only
 	s.archive = newArchive(options.History, options.OnHistoryProblem)
 	s.monitor = startMonitor(source, s.archive)
@@ -85,7 +84,7 @@ func (s *Server) router() *gin.Engine {
 	router.RedirectTrailingSlash = false // the redirect would lose the mount's prefix
 	router.HandleMethodNotAllowed = true
 	router.Use(secureHeaders, checkHost(s.options.Hosts))
-	router.GET("/healthz", func(c *gin.Context) { c.String(http.StatusOK, "ok\n") })
+	router.Match([]string{http.MethodGet, http.MethodHead}, "/healthz", func(c *gin.Context) { c.String(http.StatusOK, "ok\n") })
 	if s.options.Metrics != nil {
 		router.GET("/metrics", s.requireToken(s.options.MetricsToken), gin.WrapH(s.options.Metrics))
 	}
@@ -103,6 +102,12 @@ func (s *Server) router() *gin.Engine {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if asked, _, _ := strings.Cut(r.RequestURI, "?"); r.URL.Path == "" && asked != "" && !strings.HasSuffix(asked, "/") {
+		// The page's relative links need the slash. http.Redirect would resolve this against the stripped path.
+		w.Header().Set("Location", "./"+asked[strings.LastIndex(asked, "/")+1:]+"/")
+		w.WriteHeader(http.StatusTemporaryRedirect)
+		return
+	}
 	if path := r.URL.Path; path == "" || path[0] != '/' { // a prefix was stripped with its slash
 		r = r.Clone(r.Context())
 		r.URL.Path, r.URL.RawPath = "/"+path, ""

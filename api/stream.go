@@ -39,7 +39,7 @@ type Table struct {
 // Tick is the stream's message of each second.
 type Tick struct {
 	Time    time.Time `json:"time"`
-	Added   []Row     `json:"added,omitempty" doc:"Loops that are new, or have a new name."`
+	Added   []Row     `json:"added,omitempty" doc:"Rows that are new, or replace the one of their loop."`
 	Beats   []Beat    `json:"beats,omitempty"`
 	Removed []string  `json:"removed,omitempty"`
 	Over    []string  `json:"over,omitempty" doc:"Ongoing events that are no longer followed, though their end was not reported."`

@@ -46,6 +46,7 @@ type Pulse struct {
 
 // track follows one loop.
 type track struct {
+	id string
 	// last is the latest snapshot, and liveness its liveness as events have since amended it.
 	last     *instrument.Snapshot
 	liveness instrument.Liveness
@@ -54,6 +55,8 @@ type track struct {
 	ongoing   map[string]*instrument.Event
 	// over lists the events that have left ongoing without a last report, until readers are told.
 	over []string
+	// amended says that readers need the whole row again.
+	amended bool
 	// stalled says that a stall was reported since the last beat.
 	stalled bool
 
@@ -65,7 +68,7 @@ type track struct {
 }
 
 func newTrack(s *instrument.Snapshot, at time.Time) *track {
-	t := &track{last: s, liveness: s.Liveness, lastStall: s.LastStall, unsaved: [2]point{{}, {}}}
+	t := &track{id: s.Loop, last: s, liveness: s.Liveness, lastStall: s.LastStall, unsaved: [2]point{{}, {}}}
 	if s.Time.Sub(s.Since) < 3*tick { // young enough for its whole life to be one point
 		t.last = &instrument.Snapshot{Identity: s.Identity, Time: s.Since}
 		t.advance(s, latestOf(at, s.Since), point{})

@@ -47,6 +47,9 @@ func TestMountsUnderAnyPrefix(t *testing.T) {
 				t.Errorf("under %q, request %d: %d, want %d", strip, i, answer.got, answer.want)
 			}
 		}
+		if to := get("", "Accept", "text/html").Header().Get("Location"); strip == "/debug/loops" && to != "./loops/" {
+			t.Errorf("without its slash, the mount leads to %q", to)
+		}
 		if encoding := get("/main.js", "Accept-Encoding", "gzip").Header().Get("Content-Encoding"); encoding != "gzip" {
 			t.Errorf("scripts are sent as %q", encoding)
 		}

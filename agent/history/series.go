@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"time"
 
 	"github.com/loopscope/loopscope/api"
@@ -11,7 +12,7 @@ import (
 
 // SaveLoops implements [api.History].
 func (s *Store) SaveLoops(loops []instrument.Summary) error {
-	statement := `INSERT OR REPLACE INTO loops VALUES (?, ?, ?, ?, ?)`
+	statement := `INSERT INTO loops VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET service = ?2, first = min(first, ?3), last = ?4, summary = ?5`
 	return saveAll(s, loops, 64, []string{statement}, func(loop instrument.Summary) ([][]any, error) {
 		body, err := encode(loop)
 		return [][]any{{loop.Loop, loop.Service, loop.Start.UnixMicro(), loop.Time.UnixMicro(), body}}, err
@@ -21,6 +22,17 @@ func (s *Store) SaveLoops(loops []instrument.Summary) error {
 // Loop implements [api.History].
 func (s *Store) Loop(ctx context.Context, id string) (*instrument.Summary, error) {
 	return selectOne[instrument.Summary](ctx, s, `SELECT summary FROM loops WHERE id = ?`, id)
+}
+
+// FirstSeen implements [api.History].
+func (s *Store) FirstSeen(ctx context.Context, id string) (time.Time, error) {
+	var first int64
+	if err := s.reader.QueryRowContext(ctx, `SELECT first FROM loops WHERE id = ?`, id).Scan(&first); errors.Is(err, sql.ErrNoRows) {
+		return time.Time{}, nil
+	} else if err != nil {
+		return time.Time{}, s.explain(err)
+	}
+	return time.UnixMicro(first), nil
 }
 
 // Loops implements [api.History].

@@ -155,11 +155,14 @@ func TestBinsAndLoopsOutliveTheStoreUntilTheyExpire(t *testing.T) {
 		}))
 	}
 	loop := (&instrument.Snapshot{Identity: instrument.Identity{Loop: "a", Service: "api"}, Since: start, Time: testTime}).Summary()
-	check(t, s.SaveLoops([]instrument.Summary{loop}))
+	earlier := loop
+	earlier.Start = start.Add(-time.Hour)
+	check(t, s.SaveLoops([]instrument.Summary{earlier, loop}))
 	check(t, s.Close())
 
 	s = open(t, path, week)
 	sameJSON(t, "loops", must(s.Loops(ctx, anyTime, 10)), []instrument.Summary{loop})
+	sameJSON(t, "first seen", must(s.FirstSeen(ctx, "a")), earlier.Start)
 	bins := must(s.Bins(ctx, "a", time.Minute, start.Add(-time.Hour), start.Add(time.Second)))
 	if len(bins) != 2 || !bins[1].Start.Equal(start) {
 		t.Fatalf("got %v", bins)

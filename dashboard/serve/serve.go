@@ -237,8 +237,10 @@ func (s *Site) announce(token string) {
 		s.say("open %s", dashboard.LoginLink(s.URL(), token))
 	} else if kept, _ := ReadToken(s.config.DataDir); s.config.DataDir != "" && kept == token {
 		s.say("log in with the token in %s", filepath.Join(s.config.DataDir, TokenFile))
+	} else if s.config.API.Token != "" {
+		s.say("log in with LOOPSCOPE_TOKEN")
 	} else {
-		s.say("log in with LOOPSCOPE_TOKEN; a login link is printed only to a terminal")
+		s.say("to log in, set LOOPSCOPE_TOKEN or run this in a terminal, where it prints a link")
 	}
 }
 

@@ -114,6 +114,8 @@ func TestAStallIsExplainedWhileItLastsAndAfterTheAgentIsKilled(t *testing.T) {
 	p.See("#connection", "Live")
 
 	p.Visit(url)
+	p.Click("tr.running .stall a", "Blocking I/O")
+	culprit()
 	p.Click("nav a", "Problems")
 	p.Click(".problems .what a", verdict)
 	culprit()

@@ -17,7 +17,7 @@ export function duration(ms) {
 export function percent(share) {
   if (share == null) return ABSENT;
   if (share > 0 && share < 0.001) return '<0.1%';
-  return `${+(share * 100).toFixed(share < 0.1 ? 1 : 0)}%`;
+  return `${+(share * 100).toFixed(share < 0.1 || share > 0.99 ? 1 : 0)}%`;
 }
 
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });

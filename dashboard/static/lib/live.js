@@ -71,7 +71,7 @@ const handlers = {
     }
     for (const id of removed) live.rows.delete(id);
     for (const id of over) live.ongoing.delete(id);
-    tell('tick');
+    tell(over.length ? 'table' : 'tick'); // no report will correct what the views hold
   },
 
   /** @param {{event: LoopEvent, loop?: Pulse}} news */

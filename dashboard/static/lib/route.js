@@ -58,7 +58,7 @@ export function instant(text) {
 export function span(from, to) {
   const iso = (/** @type {number} */ t) => new Date(Math.round(t / 1e3) * 1e3).toISOString().replace('.000', '');
   to = Math.max(to, from + 5e3);
-  return to >= now() ? { from: `${Math.max(Math.round((now() - from) / 1e3), 5)}s`, to: null } : { from: iso(from), to: iso(to) };
+  return { from: iso(Math.min(from, now() - 5e3)), to: to >= now() ? null : iso(to) };
 }
 
 /** @param {Identity} loop */

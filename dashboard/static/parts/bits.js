@@ -44,12 +44,13 @@ export function lengthOf(event) {
 }
 
 /**
- * An event's verdict. While it goes on, the length in the sentence is a running clock too.
+ * An event's verdict, with its culprit in bold. While it goes on, the length in the sentence is a running clock too.
  * @param {Trouble} event
  */
 export function sentence(event) {
-  const parts = live.ongoing.has(event.id) && /^(.*? has been \w+ for (?:at least )?)(?:\d+ (?:h|min) )?[\d.]+ (?:µs|ms|min|s)(.*)$/.exec(event.summary);
-  return parts ? [parts[1], lengthOf(event), parts[2]] : event.summary;
+  const [, before, culprit, after] = /^(.*(?:, called from | on the CPU in ))(.+?)( \(the longest of .*)?$/.exec(event.summary) ?? [null, event.summary];
+  const parts = live.ongoing.has(event.id) && /^(.*? has been \w+ for (?:at least )?)(?:\d+ (?:h|min) )?[\d.]+ (?:µs|ms|min|s)(.*)$/.exec(before);
+  return [parts ? [parts[1], lengthOf(event), parts[2]] : before, culprit && h('b', { class: 'blamed' }, culprit), after];
 }
 
 /** @param {string} time */

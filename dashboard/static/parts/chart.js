@@ -97,7 +97,7 @@ export class Chart {
   /** @returns {import('uplot').Options} */
   #options() {
     const { kind, lines, format, least = 1 } = this.#plot;
-    const paths = uPlot.paths.stepped?.({ align: 1 });
+    const paths = uPlot.paths.stepped?.({ align: 1, alignGaps: 1 });
     const axis = { stroke: colour('muted'), font: `11px ${getComputedStyle(document.body).fontFamily}`, ticks: { show: false }, grid: { stroke: colour('grid'), width: 1 } };
     const drawn = { stack: lines.toReversed(), lines, heat: lines.slice(0, 1) }[kind];
     const rows = lines.map((_, i) => i + 1).filter((row) => (lines.length - row) % Math.ceil(lines.length / 5) === 0);
@@ -113,7 +113,7 @@ export class Chart {
       ],
       series: [{}, ...drawn.map((line, i) => ({
         points: { show: false }, paths: kind === 'heat' ? () => null : paths,
-        ...(kind === 'stack' ? { width: 0, fill: colour(line.colour) } : { width: 1.5, stroke: colour(line.colour), dash: i % 2 ? [4, 3] : [] }),
+        ...(kind === 'stack' ? { width: 0, fill: colour(line.colour) } : { width: 1.5, stroke: colour(line.colour), fill: colour(line.colour).replace(')', ', 0.12)'), dash: i % 2 ? [4, 3] : [] }),
       }))],
       hooks: {
         drawClear: [(u) => this.#mark(u)],

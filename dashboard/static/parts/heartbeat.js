@@ -14,7 +14,8 @@ export function heartbeatCanvas() {
  * @param {string} beats
  */
 export function drawHeartbeat(canvas, beats) {
-  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
+  // A software canvas is painted with its row, and needs no layer of its own.
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d', { willReadFrequently: true }));
   pen.clearRect(0, 0, BEATS, HEIGHT);
   pen.fillStyle = colour('line');
   pen.fillRect(0, HEIGHT - 1, BEATS, 1);

@@ -76,20 +76,27 @@ class Line {
   stamps = [];
   /** @type {string | undefined} */
   drawn;
-  visible = false;
 
-  /** @param {Row} row */
-  constructor(row) {
+  /**
+   * @param {Row} row
+   * @param {boolean} visible A guess, until the browser has said.
+   */
+  constructor(row, visible) {
     this.row = row;
+    this.visible = visible;
     this.element.dataset.loop = row.loop;
+    this.element.addEventListener('contentvisibilityautostatechange', (event) => {
+      this.visible = !(/** @type {ContentVisibilityAutoStateChangeEvent} */ (event).skipped);
+      this.update();
+    });
   }
 
-  /** A line off screen keeps only its state, name and stall current, which a search can find. */
+  /** A line off screen keeps only its state and name current, which the browser's own search can find. */
   update() {
     const liveness = this.row.now?.liveness ?? 'exited';
     if (this.element.className !== liveness) this.element.className = liveness;
     columns.forEach(({ key, stamp, cell }, i) => {
-      if (!stamp || !cell || (!this.visible && i in this.stamps && ['utilization', 'lag', 'pool'].includes(key))) return;
+      if (!stamp || !cell || (!this.visible && key !== 'name' && key !== 'state')) return;
       const fresh = stamp(this.row);
       if (fresh !== this.stamps[i]) fill(this.cells[i], cell(this.row));
       this.stamps[i] = fresh;
@@ -105,24 +112,12 @@ export class LoopTable {
   /** @type {Map<string, HTMLElement>} */
   #headings = new Map();
   #body = h('tbody');
-  #screen = new IntersectionObserver((entries) => {
-    for (const entry of entries) {
-      const line = this.#lines.get(entry.target.getAttribute('data-loop') ?? '');
-      if (!line) continue;
-      line.visible = entry.isIntersecting;
-      line.update();
-    }
-  }, { rootMargin: '300px' });
 
-  /**
-   * @param {(key: string) => void} onsort
-   * @param {AbortSignal} signal
-   */
-  constructor(onsort, signal) {
+  /** @param {(key: string) => void} onsort */
+  constructor(onsort) {
     this.heads = columns.map(({ key, title, hint, rank }) =>
       h('th', { class: key, scope: 'col', title: hint }, rank ? h('button', { onclick: () => onsort(key) }, title) : title));
     this.element = h('table', { class: 'loops' }, h('thead', {}, h('tr', {}, this.heads)), this.#body);
-    signal.addEventListener('abort', () => this.#screen.disconnect());
   }
 
   /**
@@ -140,15 +135,13 @@ export class LoopTable {
     for (const [service, members] of grouped ? Map.groupBy(rows, (row) => row.service) : new Map([['', rows]])) {
       if (grouped && this.#lines.size < limit) elements.push(this.#heading(service, members));
       for (const row of members.slice(0, limit - this.#lines.size)) {
-        const line = old.get(row.loop) ?? new Line(row);
-        if (!old.delete(row.loop)) this.#screen.observe(line.element);
+        const line = old.get(row.loop) ?? new Line(row, this.#lines.size < 20);
         line.row = row;
         line.update();
         this.#lines.set(row.loop, line);
         elements.push(line.element);
       }
     }
-    for (const line of old.values()) this.#screen.unobserve(line.element);
     arrange(this.#body, elements);
     for (const [service, heading] of this.#headings) if (!heading.isConnected) this.#headings.delete(service);
   }

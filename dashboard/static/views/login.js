@@ -15,7 +15,7 @@ export function loginView(root, logIn) {
   }
   root.replaceChildren(h('form', { class: 'card login', onsubmit },
     h('h1', {}, 'Log in'),
-    h('p', {}, 'loopscope can see every process on this host, so it asks for a token even on localhost.'),
+    h('p', {}, 'Stacks and file names are private, so loopscope asks for a token even on localhost.'),
     !!token() && h('p', { class: 'notice warn', role: 'alert' }, 'That token was not accepted.'),
     h('label', {}, 'Token', input), h('button', { class: 'primary' }, 'Log in'),
     h('p', { class: 'muted' }, 'Open the link that loopscope printed to its terminal, or paste ', h('code', {}, 'LOOPSCOPE_TOKEN'),

@@ -24,7 +24,7 @@ export function loopView(page) {
   const [tiles, grid] = [h('div', { class: 'tiles' }), h('div', { class: 'charts' })];
   const eventsCard = card('Events', h('a', { href: href('events', { loop: id, ...range }) }, 'All events of this loop'), list);
   eventsCard.classList.add('flush');
-  const pair = h('div', { class: 'pair' }, card('The cycle', 'each phase’s share of the time', ring), eventsCard);
+  const pair = h('div', { class: 'pair' }, card('The cycle', 'share of all time; the rings divide busy time', ring), eventsCard);
   const content = h('div', { hidden: true }, notes, tiles, pair,
     h('p', { class: 'muted tip' }, 'Drag across a chart to zoom. ▼ marks an event; click it to see the cause.'), grid);
 
@@ -76,7 +76,7 @@ export function loopView(page) {
     for (const { chart, drawing } of wanted) chart.show(drawing, backdrop);
   }
 
-  listen(['tick', 'state'], () => {
+  listen(['tick', 'table', 'state'], () => {
     if (!range.to && live.rows.has(id) && now() - loaded > 200 * (data?.reader.series.step_s ?? 0)) reload();
     drawTop();
   }, signal);
@@ -157,5 +157,6 @@ function phases(loop, reader, stall) {
   const note = timed.length
     ? timed.some(([, phase]) => phase.estimated) && 'Estimated from samples, to keep the cost to the program low.'
     : `Phases are not measured: ${loop.phase_note ?? 'run loopscope doctor to see what this host allows'}.`;
-  return [cycle(stops, utilization), note && h('p', { class: 'muted tip' }, note)];
+  const active = loop.now && loop.handles && `Active now: ${plural(sum(Object.values(loop.handles)), 'handle')}, ${plural(sum(Object.values(loop.requests ?? {})), 'request')}.`;
+  return [cycle(stops, utilization), h('p', { class: 'muted tip' }, active, ' ', note)];
 }

@@ -38,7 +38,7 @@ export function loopsView(page) {
   }
 
   const tiles = h('div', { class: 'tiles' });
-  const table = new LoopTable((sort) => change({ sort }), signal);
+  const table = new LoopTable((sort) => change({ sort }));
   const below = h('div');
   const trouble = h('div');
   const search = h('input', {
@@ -120,7 +120,7 @@ function summary(rows) {
   return [
     tile('Loops', alive.length.toLocaleString('en'), `in ${plural(new Set(alive.map((row) => row.service)).size, 'service')}`),
     tile('Stalled now', stalled.length, names(stalled) || 'none', stalled.length ? 'bad' : ''),
-    tile('Under strain', strained.length, names(strained) || 'none spinning, saturated or starved', strained.length ? 'warn' : ''),
+    tile('Under strain', strained.length, names(strained) || 'none', strained.length ? 'warn' : ''),
     tile('Worst lag', duration(laggard?.now?.lag_ms), laggard?.service),
     tile('Busiest', percent(busiest?.now?.utilization), busiest?.service),
   ];
