@@ -69,7 +69,7 @@ func (h *handle) OnClose(fn func()) { h.onClose = fn }
 
 // SetContext sets the context that the handle's callbacks carry; see [Loop.Context].
 // Its end does not close the handle.
-func (h *handle) SetContext(ctx context.Context) { h.ctx = carried(&ctx) }
+func (h *handle) SetContext(ctx context.Context) { h.ctx = carried(ctx) }
 
 func (h *handle) setActive(active bool) {
 	if active == h.active {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/loopscope/loopscope/loop/internal/meter"
+	"github.com/loopscope/loopscope/loop/internal/spin"
 	"github.com/loopscope/loopscope/loop/record"
 )
 
@@ -17,19 +18,24 @@ const (
 	notified
 )
 
+// fullBatch is a number of posts and jobs that is worth the cache misses of fetching them.
+const fullBatch = 64
+
 // inbox is all of a loop that other goroutines touch.
 type inbox struct {
 	// posts and jobs are the loop's own: what it has taken and not yet run.
 	posts queue[post]
-	jobs  queue[*Job]
+	jobs  queue[*job]
+	// delivered is how many of both the last poll ran.
+	delivered int
 	// interrupted says that a panic cut a delivery short.
 	interrupted bool
 	_           [64]byte // keeps the loop's fields off the senders' cache line
 
 	state    atomic.Int32
-	mu       sync.Mutex
+	mu       spin.Mutex
 	newPosts queue[post]
-	newJobs  queue[*Job]
+	newJobs  queue[*job]
 	refusing bool
 
 	// waking keeps the poller open while it is being woken.
@@ -49,7 +55,7 @@ func (l *Loop) Post(fn func()) error { return l.post(post{fn: fn}) }
 
 // PostContext is [Loop.Post] for a callback that carries a context.
 func (l *Loop) PostContext(ctx context.Context, fn func()) error {
-	return l.post(post{fn, carried(&ctx)})
+	return l.post(post{fn, carried(ctx)})
 }
 
 func (l *Loop) post(p post) error {
@@ -69,7 +75,7 @@ func (l *Loop) post(p post) error {
 }
 
 // handBack gives the loop a job that has finished.
-func (l *Loop) handBack(j *Job) {
+func (l *Loop) handBack(j *job) {
 	l.inbox.mu.Lock()
 	l.inbox.newJobs.push(j)
 	l.inbox.mu.Unlock()
@@ -132,7 +138,8 @@ func (l *Loop) deliver() {
 
 func (l *Loop) runInbox() {
 	in := &l.inbox
-	l.meter.Moved(in.jobs.len() + in.posts.len())
+	in.delivered = in.jobs.len() + in.posts.len()
+	l.meter.Moved(in.delivered)
 	for !in.jobs.empty() {
 		in.jobs.pop().deliver()
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/poller"
 	"github.com/loopscope/loopscope/loop/internal/ring"
+	"github.com/loopscope/loopscope/loop/internal/spin"
 )
 
 // Errors that callers may want to tell apart. They may be wrapped.
@@ -57,12 +58,17 @@ type Loop struct {
 	closed   bool
 	// hot says that the last poll found events at once, so the next may well do.
 	hot bool
+	// yielded is when the loop last passed through Go's scheduler, and submitted says that it has
+	// queued a job since its last poll.
+	yielded   time.Duration
+	submitted bool
 
 	// referenced counts the active handles that keep the loop alive, and requests the active requests.
 	referenced, requests int
 	// owners holds the open handles that own something, as against timers and hooks.
 	owners ring.List[resource]
-	jobs   ring.List[Job]
+	// jobs holds every job that the loop has made and kept, and spareJobs those that are not in use.
+	jobs, spareJobs []*job
 
 	timers               timerHeap
 	due                  queue[*Timer]
@@ -100,6 +106,7 @@ func New(config Config) (*Loop, error) {
 		}
 	}
 	l.meter = meter.New(l.monitor)
+	spin.Check()
 	threads.Open(size)
 	return l, nil
 }
@@ -133,8 +140,8 @@ func (l *Loop) closeAll() {
 	for h := range l.Handles() {
 		h.Close()
 	}
-	for job := range l.jobs.All {
-		job.Cancel()
+	for _, j := range l.jobs {
+		j.cancel()
 	}
 }
 
@@ -163,10 +170,10 @@ func (l *Loop) Context() context.Context {
 	return l.base
 }
 
-// carried returns where ctx is kept, or nil if it has nothing to carry.
-func carried(ctx *context.Context) *context.Context {
-	if *ctx == nil || *ctx == context.Background() || *ctx == context.TODO() {
+// carried returns a copy of ctx that one word can point to, or nil if it has nothing to carry.
+func carried(ctx context.Context) *context.Context {
+	if ctx == nil || ctx == context.Background() || ctx == context.TODO() {
 		return nil
 	}
-	return ctx
+	return new(ctx)
 }

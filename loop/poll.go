@@ -3,6 +3,7 @@ package loop
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -10,6 +11,7 @@ import (
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/poller"
+	"github.com/loopscope/loopscope/loop/internal/spin"
 	"github.com/loopscope/loopscope/loop/record"
 )
 
@@ -22,6 +24,7 @@ const (
 // poll waits for events and runs their callbacks. A wait that a signal cuts short is resumed.
 func (l *Loop) poll(timeout time.Duration, reason record.Reason) error {
 	start := l.now
+	l.yield(timeout)
 	for left := timeout; ; {
 		before := l.meter.Now()
 		l.meter.Poll(left, reason)
@@ -38,6 +41,9 @@ func (l *Loop) poll(timeout time.Duration, reason record.Reason) error {
 			outcome = meter.ByTimeout
 		}
 		l.now = l.meter.Polled(outcome, count, blocked)
+		if l.now-before > timeSlice { // the runtime has taken the processor back
+			l.yielded = l.now
+		}
 		if err != nil && err != unix.EINTR {
 			return fmt.Errorf("poll: %w", err)
 		}
@@ -54,9 +60,30 @@ func (l *Loop) poll(timeout time.Duration, reason record.Reason) error {
 	}
 }
 
+// timeSlice is a little less than the time for which Go lets a goroutine run.
+const timeSlice = 9 * time.Millisecond
+
+// yield passes through Go's scheduler when that is worth its cost.
+//
+// The runtime counts a goroutine in a system call as running. After 10 ms its monitor thread takes
+// the processor away, and then wakes every 20 µs for a while, which costs a busy server several
+// percent. With only one processor, a pool thread would also wait that long for it.
+func (l *Loop) yield(timeout time.Duration) {
+	if l.now-l.yielded > timeSlice || l.submitted && timeout != 0 && spin.Alone() {
+		l.yielded = l.now
+		spin.Check()
+		runtime.Gosched()
+	}
+	l.submitted = false
+}
+
 // wait polls, and reports whether it did so in a way that could block.
 func (l *Loop) wait(timeout time.Duration) (events []poller.Event, blocked bool, err error) {
 	state := &l.inbox.state
+	if batch := l.inbox.delivered; batch > 1 && timeout != 0 && (batch < fullBatch || state.Load() != notified) {
+		spin.Pause() // more is likely on its way
+	}
+	l.inbox.delivered = 0
 	if timeout == 0 || l.hot || state.Load() == notified {
 		if l.io.watched > 0 {
 			events, err = l.poller.Wait(0)

@@ -144,12 +144,12 @@ func files() {
 
 // jobs times a number of jobs with so many in flight. Chain makes the function that submits a
 // job, whose callback must call next.
-func jobs(arguments []string, chain func(l *loop.Loop, next func(error)) (submit func() (*loop.Job, error))) float64 {
+func jobs(arguments []string, chain func(l *loop.Loop, next func(error)) (submit func() (loop.Job, error))) float64 {
 	l, count := newLoop(), number(arguments[0])
 	left := count
 	return timed(count, func() {
 		for range number(arguments[1]) {
-			var submit func() (*loop.Job, error)
+			var submit func() (loop.Job, error)
 			next := func(err error) {
 				measure.Check(err)
 				if left--; left >= 0 {
@@ -164,22 +164,22 @@ func jobs(arguments []string, chain func(l *loop.Loop, next func(error)) (submit
 }
 
 func loopWork(arguments []string) float64 {
-	return jobs(arguments, func(l *loop.Loop, next func(error)) func() (*loop.Job, error) {
-		return func() (*loop.Job, error) { return l.Work(background, func() error { return nil }, next) }
+	return jobs(arguments, func(l *loop.Loop, next func(error)) func() (loop.Job, error) {
+		return func() (loop.Job, error) { return l.Work(background, func() error { return nil }, next) }
 	})
 }
 
 func loopStat(arguments []string) float64 {
-	return jobs(arguments, func(l *loop.Loop, next func(error)) func() (*loop.Job, error) {
+	return jobs(arguments, func(l *loop.Loop, next func(error)) func() (loop.Job, error) {
 		done := func(_ fs.FileInfo, err error) { next(err) }
-		return func() (*loop.Job, error) { return l.Stat(background, arguments[2], done) }
+		return func() (loop.Job, error) { return l.Stat(background, arguments[2], done) }
 	})
 }
 
 func loopRead(arguments []string) float64 {
 	file := measure.Must(os.Open(arguments[2]))
-	return jobs(arguments, func(l *loop.Loop, next func(error)) func() (*loop.Job, error) {
+	return jobs(arguments, func(l *loop.Loop, next func(error)) func() (loop.Job, error) {
 		block, done := make([]byte, 4096), func(_ int, err error) { next(err) }
-		return func() (*loop.Job, error) { return l.ReadAt(background, file, block, 0, done) }
+		return func() (loop.Job, error) { return l.ReadAt(background, file, block, 0, done) }
 	})
 }

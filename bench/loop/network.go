@@ -4,9 +4,12 @@ import (
 	"flag"
 	"fmt"
 	"net/netip"
+	"runtime"
 	"slices"
 	"strconv"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/loopscope/loopscope/bench/measure"
 	"github.com/loopscope/loopscope/loop"
@@ -22,6 +25,9 @@ type load func(l *loop.Loop, server netip.AddrPort, done *int)
 
 // serverCosts returns, for each named server, its CPU time in µs for a unit of work in each round.
 func serverCosts(what string, names []string, start load) [][]float64 {
+	if *serverCore >= 0 {
+		defer pinThread(*serverCore)()
+	}
 	var contenders []func() float64
 	for _, name := range names {
 		port := strconv.Itoa(measure.FreePort())
@@ -52,6 +58,19 @@ func serverCosts(what string, names []string, start load) [][]float64 {
 	series := measure.Interleave(*rounds, contenders...)
 	show(what, "µs of CPU", names, series)
 	return series
+}
+
+// pinThread keeps the calling goroutine on one core, until undo is called.
+func pinThread(core int) (undo func()) {
+	runtime.LockOSThread()
+	var before, only unix.CPUSet
+	only.Set(core)
+	measure.Check(unix.SchedGetaffinity(0, &before))
+	measure.Check(unix.SchedSetaffinity(0, &only))
+	return func() {
+		measure.Check(unix.SchedSetaffinity(0, &before))
+		runtime.UnlockOSThread()
+	}
 }
 
 // unlessClosing ends the benchmark on any error but those of a client that is being closed.

@@ -10,12 +10,12 @@ import (
 // longestTick gives the judge several readings a second, whatever the threshold.
 const longestTick = 100 * time.Millisecond
 
-// watchdog looks at a loop four times per threshold while it turns, and not at all while it sleeps.
+// watchdog looks at a loop twice per threshold while it turns, and not at all while it sleeps.
 type watchdog struct {
 	*Monitor
 	c *record.Counters
 
-	// stall follows the stretch under way from a quarter of the threshold.
+	// stall follows the stretch under way from when it is first seen to be long.
 	stall *stall
 	// settled is the start of the last stretch whose end the loop reported.
 	settled time.Duration
@@ -69,12 +69,11 @@ func (w *watchdog) followStall() time.Duration {
 		w.stall = nil
 	}
 
-	early := w.threshold / 4
 	age := max(now-start, 0)
-	if start == w.settled {
-		return early
-	} else if age < early {
-		return early - age
+	if start == w.settled || age == 0 {
+		return w.threshold / 2
+	} else if age < w.threshold/4 {
+		return w.threshold/2 - age
 	}
 	if w.stall == nil {
 		w.stall = newStall(w.Monitor, start)
