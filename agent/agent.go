@@ -27,7 +27,7 @@ const (
 	MostLoops       = 65536
 )
 
-// Options configure an agent. The zero value watches every loop in the PID namespace.
+// Options configure an agent. With no targets, it watches every loop in the PID namespace.
 type Options struct {
 	Targets
 	// Threshold is the length past which a busy stretch is a stall.
@@ -68,13 +68,13 @@ type Agent struct {
 	followers map[probes.Key]*follower
 	exited    []*instrument.Snapshot // oldest first
 	drops     drops
-	embedded  int // how many embedded loops are followed
+	// windowOpen says that transfers are being counted, or have only just been.
+	windowOpen bool
+	embedded   int // how many embedded loops are followed
 }
 
 // Attach loads the probes. Subscribe before calling [Agent.Start], so as to miss nothing.
 func Attach(options Options) (*Agent, error) {
-	options.Threshold = cmp.Or(options.Threshold, instrument.DefaultThreshold)
-	options.MaxLoops = cmp.Or(options.MaxLoops, DefaultMaxLoops)
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	if options.Threshold < MinThreshold {
 		return nil, fmt.Errorf("a threshold of %s is too short: give at least %s", options.Threshold, MinThreshold)
@@ -105,10 +105,14 @@ func Attach(options Options) (*Agent, error) {
 
 // Start finds the loops that are already there, and follows them and all new ones until Close.
 func (a *Agent) Start() {
-	a.listened = make(chan struct{})
-	go a.listen()
-	a.tasks.Go(a.keepTime)
-	a.tasks.Go(a.discover)
+	a.locked(func() {
+		if a.listened == nil { // else Close has come first
+			a.listened = make(chan struct{})
+			go a.listen()
+			a.spawn(a.keepTime)
+			a.spawn(a.discover)
+		}
+	})
 }
 
 // Mechanism says how the probes are attached.
@@ -154,11 +158,15 @@ func (a *Agent) locked(do func()) {
 
 // Close reports what is still open, sums up every loop, ends all subscriptions and detaches.
 func (a *Agent) Close() error {
-	var err error
-	if a.listened != nil {
-		if err = a.probes.Drain(); err == nil {
-			<-a.listened
+	a.locked(func() {
+		if a.listened == nil {
+			a.listened = make(chan struct{})
+			close(a.listened)
 		}
+	})
+	err := a.probes.Drain()
+	if err == nil {
+		<-a.listened
 	}
 	a.awaitNames()
 	a.locked(a.stop) // under the lock, so that no task starts after it

@@ -121,7 +121,8 @@ func (a *Agent) hungThreads(pid int) map[int]int {
 
 	// Where no stack says so, only a thread that must be the loop is taken for it.
 	poller := slices.Max(pollers)
-	evident := who.Runtime.Design == identity.EventLoop && (alone || who.Runtime == identity.Node || who.Runtime == identity.Redis) ||
+	framed := slices.ContainsFunc(pollers, who.Framed)
+	evident := who.Runtime.Design == identity.EventLoop && framed == who.Runtime.Framed && (alone || who.Runtime == identity.Node || who.Runtime == identity.Redis) ||
 		alone && slices.Contains(a.options.PIDs, pid) && identity.PollerInUse(pid, poller)
 
 	hung := map[int]int{}
@@ -137,7 +138,7 @@ func (a *Agent) hungThreads(pid int) map[int]int {
 			place, watchesPoller = explain.Locate(sample), waitsIn(sample, "poll", "ppoll", "select", "pselect6")
 		}
 		switch {
-		case place.Known && who.Runtime.Framed:
+		case place.Known && (framed || place.Loops > 0):
 			if place.Loops > 0 && !place.Housekeeping {
 				hung[tid] = poller
 			}

@@ -40,12 +40,12 @@ type follower struct {
 	reading   instrument.Reading
 	liveness  instrument.Liveness
 	restSince probes.Time
-	spin      *instrument.Event
+	spin      spinWatch
 
 	// stretches are the long ones that are being looked into, by their start.
 	stretches map[probes.Time]*stretch
-	// lastLong is the start of the latest of them.
-	lastLong  probes.Time
+	// settled is the start of the latest that needs no more looking into.
+	settled   probes.Time
 	stalls    map[instrument.Cause]uint64
 	lastStall *instrument.Event
 	// over is closed when the probes will say no more of the loop.
@@ -83,14 +83,14 @@ func (f *follower) admit() {
 	if f.agent.followers[f.loop.Key] != f {
 		return
 	}
-	f.judge.Threshold, f.judge.EmptyTurn, f.framed = f.agent.options.Threshold, p.who.Runtime.EmptyTurn, p.who.Runtime.Framed
+	f.judge.Threshold, f.judge.EmptyTurn = f.agent.options.Threshold, p.who.Runtime.EmptyTurn
 	switch {
 	case f.admitted:
 	case p.treatment == ignored:
 		f.dismiss()
 	case f.share():
 	default:
-		f.admitted = true
+		f.admitted, f.framed = true, p.who.Runtime.Framed
 		if f.mayBeHousekeeping() {
 			f.unplaced = isClosed(f.over)
 		} else {
@@ -98,7 +98,7 @@ func (f *follower) admit() {
 		}
 		if p.treatment == reported && !isClosed(f.over) {
 			p.opened = true
-			go f.place()
+			go f.place(p.who, f.loop.Pulse(0).FD)
 		}
 		f.finish()
 	}
@@ -151,19 +151,15 @@ func (f *follower) observe(now probes.Time, wall time.Time) probes.Pulse {
 		return pulse
 	}
 
-	last := f.reading
-	f.read(&pulse, wall)
-	if turns := f.reading.Iterations - last.Iterations; time.Duration(turns)*instrument.SlowestSpin > wall.Sub(last.Time) {
-		if moved, ok := identity.BytesMoved(f.loop.Program.PID, f.loop.TID); ok {
-			f.reading.Moved = moved
-		}
+	last := f.reading.Iterations
+	if f.read(&pulse, wall); f.spin.moving && f.spin.known(now) {
+		f.reading.Moved += f.reading.Iterations - last
 	}
 	reading := f.reading
 	if s := f.stretches[pulse.BusySince]; s == nil || !s.raised {
 		reading.Open = min(reading.Open, f.judge.Threshold) // not known to be a stall
 	}
-	f.liveness = f.judge.Observe(reading)
-	f.followSpin()
+	f.followSpin(f.judge.Observe(reading), now)
 	return pulse
 }
 
@@ -185,28 +181,6 @@ func (f *follower) doublePolls(pulse *probes.Pulse) uint64 {
 		return pulse.Reprobes
 	}
 	return 0
-}
-
-func (f *follower) followSpin() {
-	if f.liveness != instrument.LiveSpinning || !f.reports() {
-		f.endSpin()
-		return
-	}
-	noticed := f.spin == nil
-	if noticed {
-		f.spin = &instrument.Event{Type: instrument.Spin, ID: instrument.NewID(), State: instrument.Ongoing, Identity: f.identity()}
-	}
-	if f.judge.FillSpin(f.spin); noticed {
-		f.agent.feed.Publish(*f.spin)
-	}
-}
-
-func (f *follower) endSpin() {
-	if f.spin != nil {
-		f.spin.State = instrument.Ended
-		f.agent.feed.Publish(*f.spin)
-		f.spin = nil
-	}
 }
 
 func (f *follower) snapshot(now probes.Time) *instrument.Snapshot {

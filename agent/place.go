@@ -19,8 +19,11 @@ const (
 // place readies a new loop's process for sampling, and takes one look at its stack. That tells
 // a Worker from Node's housekeeping, a hand-written loop from the runtime's, and an idle loop
 // from one that was found waiting in a nested one.
-func (f *follower) place() {
+func (f *follower) place(who *identity.Process, poller int) {
 	a := f.agent
+	if who.Runtime.Framed && !who.Framed(poller) {
+		a.locked(func() { f.framed = false })
+	}
 	var sample stack.Sample
 	var place explain.Place
 	for try := 0; try < placeTries && !place.Known; try++ {
@@ -36,6 +39,9 @@ func (f *follower) place() {
 		<-a.placing
 	}
 
+	// A process forked from a callback has its parent's loop on its stack, and does not run it.
+	forked := place.Loops > 1 && who.Runtime != identity.Node && identity.Forked(who.Identity.PID)
+
 	a.locked(func() {
 		if isClosed(f.over) {
 			return
@@ -46,12 +52,12 @@ func (f *follower) place() {
 			f.unplaced = true
 		case place.Housekeeping:
 			f.dismiss()
-		case place.Loops > 1 && polling && pulse.Polls == 0 && pulse.FD >= 0:
+		case place.Loops > 1 && polling && pulse.Polls == 0 && pulse.FD >= 0 && !forked:
 			f.remove()
 			f.loop.Release()
 			a.spawn(func() { a.scan(probes.Orders{Hung: map[int]int{f.loop.TID: pulse.FD}}) })
 		default:
-			if place.Loops > 0 || polling && f.process.who.Runtime != identity.Node {
+			if place.Loops > 0 || polling && who.Runtime != identity.Node {
 				f.framed = place.Loops > 0
 			}
 			if !f.shown {

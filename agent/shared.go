@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"slices"
 	"time"
 
 	"github.com/loopscope/loopscope/agent/identity"
@@ -45,6 +46,10 @@ func (f *follower) share() bool {
 			return true
 		}
 		shared = &sharedPoller{process: p, counts: counts, id: instrument.NewID(), since: f.loop.Found.Wall()}
+		if i := slices.IndexFunc(takers, func(taker *follower) bool { return taker.shown }); i >= 0 {
+			first := takers[i] // its row goes on as the poller's
+			shared.id, shared.since, first.shown = first.id, first.loop.Found.Wall(), false
+		}
 		if p.shared == nil {
 			p.shared = map[uint64]*sharedPoller{}
 		}
@@ -52,8 +57,7 @@ func (f *follower) share() bool {
 		p.embedder.searchSoon()
 	}
 	for _, taker := range takers {
-		if taker.shown {
-			taker.endSpin()
+		if taker.endSpin(); taker.shown {
 			f.agent.retire(taker.snapshot(probes.Now()))
 		}
 		taker.remove()

@@ -20,9 +20,10 @@ const (
 	// is waited for.
 	noticePatience = 5
 	recheckGap     = 100 * time.Millisecond
-	// successorWaits is how many waits on another poller show that a thread has moved on to it,
-	// where no stack can.
+	// Where no stack can tell, a thread that has waited on another poller so many times, and
+	// for so long, has moved on to it.
 	successorWaits = 8
+	successorAfter = 5 * time.Second
 )
 
 // stretch is a busy stretch that is growing long, and may be a stall.
@@ -41,12 +42,12 @@ type stretch struct {
 }
 
 func (f *follower) stretchIsLong(start probes.Time) {
-	if !f.reports() || start <= f.lastLong || isClosed(f.over) {
+	if !f.reports() || f.stretches[start] != nil || start == f.settled || isClosed(f.over) {
 		return
 	}
 	s := &stretch{follower: f, start: start, id: instrument.NewID(), ended: make(chan probes.Notice, 1)}
 	if f.agent.spawn(s.follow) {
-		f.stretches[start], f.lastLong = s, start
+		f.stretches[start] = s
 	}
 }
 
@@ -59,9 +60,8 @@ func (f *follower) stretchEnded(notice probes.Notice) {
 		f.early = append(f.early, notice)
 	case !f.shown:
 		f.agent.drops.early++
-	case f.reports() && notice.Kind == probes.LongStretch && notice.Stretch.Start > f.lastLong:
+	case f.reports() && notice.Kind == probes.LongStretch && notice.Stretch.Start != f.settled:
 		// It came and went between two ticks, or before the loop was shown.
-		f.lastLong = notice.Stretch.Start
 		f.publish(stallEvent(instrument.NewID(), instrument.Ended, &notice.Stretch))
 	}
 }
@@ -100,27 +100,37 @@ func (f *follower) publish(e instrument.Event) *instrument.Event {
 // follow sees the stretch through to its end. Samples are taken apart from it, so that a slow
 // one delays no report.
 func (s *stretch) follow() {
-	f, a := s.follower, s.follower.agent
+	f := s.follower
 	s.inquiry = inquire(s)
-	defer a.locked(func() {
+	settled := s.settle()
+	s.inquiry.stop()
+	f.agent.locked(func() {
 		delete(f.stretches, s.start)
+		if settled {
+			f.settled = max(f.settled, s.start)
+		} else if len(s.ended) > 0 {
+			f.stretchEnded(<-s.ended)
+		}
 		f.finish()
 	})
-	defer s.inquiry.stop()
+}
 
+// settle returns false if the stretch has ended with nothing said of it, by us or by the probes.
+func (s *stretch) settle() bool {
+	f, a := s.follower, s.follower.agent
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for missed := 0; missed < noticePatience; {
 		select {
 		case notice := <-s.ended:
 			s.conclude(&notice)
-			return
+			return true
 		case <-f.over:
 			missed = noticePatience
 		case <-a.stopping.Done():
 			if s.read() && s.raised {
 				s.report(instrument.Ongoing, true)
-				return
+				return true
 			}
 			missed = noticePatience
 		case <-s.inquiry.news:
@@ -133,7 +143,7 @@ func (s *stretch) follow() {
 		} else if wait, goOn := s.review(); goOn {
 			timer.Reset(wait)
 		} else {
-			return
+			return true
 		}
 	}
 
@@ -141,10 +151,12 @@ func (s *stretch) follow() {
 	case notice := <-s.ended:
 		s.conclude(&notice)
 	default:
-		if s.raised { // the notice was dropped, so the length is the last that was seen
-			s.report(instrument.Ended, true)
+		if !s.raised {
+			return false
 		}
+		s.report(instrument.Ended, true) // the notice was dropped, so the length is the last that was seen
 	}
+	return true
 }
 
 // read brings seen up to date, and reports whether the stretch is still open.
@@ -189,11 +201,13 @@ func (s *stretch) stillItsLoop(findings *findings) (still bool) {
 	}
 	f.agent.locked(func() {
 		moved := pulse.NestedWaits > 0 && findings.last.Known && findings.last.Loops == 1 && findings.last.Polling ||
-			pulse.NestedWaits >= successorWaits && !f.framed
+			pulse.NestedWaits >= successorWaits && s.seen.Length() > successorAfter && !f.framed
 		switch {
 		case isClosed(f.over):
 		case moved:
-			f.loop.Stop(s.start, s.start)
+			if !s.raised {
+				f.loop.Stop(s.start, s.start)
+			}
 			f.end()
 		default:
 			still = !f.share()
@@ -258,6 +272,6 @@ func isNews(told, e *instrument.Event) bool {
 	if frame := e.Culprit(); frame != nil {
 		is = *frame
 	}
-	return since >= max(newsGap, told.Duration()/4) &&
+	return since >= max(newsGap, told.Duration()) &&
 		(e.Cause != told.Cause || e.Phase != told.Phase || e.Target != told.Target || is.Function != was.Function)
 }

@@ -55,6 +55,9 @@ func TestEachMistakeGetsOneLineWithItsRemedy(t *testing.T) {
 		{[]string{ls, "watch", "--pid", thread}, 1, fmt.Sprint("the pid of its process, ", os.Getpid())},
 		{[]string{ls, "watch", "--pid", "node"}, 2, "give a process id"},
 		{[]string{ls, "watch"}, 2, "pid"},
+		{[]string{ls, "watch", self}, 2, "--pid"},
+		{[]string{ls, "run", "--max-loops", "0", "true"}, 1, "from 1 to"},
+		{[]string{ls, "run", "./no-such-file"}, 127, "does not exist"},
 		{[]string{ls, "wacth"}, 2, "watch"},
 		{[]string{ls, "run", "--treshold", "1s", "true"}, 2, "run --help"},
 		{[]string{ls, "run", "--threshold", "100", "true"}, 2, "such as 100ms"},
@@ -85,6 +88,16 @@ func TestRunPassesOnStreamsSignalsAndStatus(t *testing.T) {
 	}
 	if status := rig.StartLoopscope(t, nil, "run", "sh", "-c", "kill -KILL $$").Wait(); status != 137 {
 		t.Errorf("exit status %d, want 137", status)
+	}
+}
+
+func TestCtrlCEndsTheShellsLoop(t *testing.T) {
+	shell := fmt.Sprintf(`for i in 1 2; do %s run sh -c 'echo started; exec sleep 5'; done`, rig.Binary(t))
+	terminal := rig.Start(t, rig.Command("env", "SHELL=/bin/bash", "script", "-qec", shell, "/dev/null"))
+	terminal.Await("started")
+	terminal.Send("\x03")
+	if terminal.Wait(); strings.Count(terminal.Output(), "started") != 1 {
+		t.Error("the loop went on")
 	}
 }
 

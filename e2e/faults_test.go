@@ -207,6 +207,22 @@ func TestKernelStoppedAgentCatchesUp(t *testing.T) {
 	}
 }
 
+func TestAgentThatWakesInMidStallLosesNoEarlierOne(t *testing.T) {
+	p := startPuppet(t)
+	p.do("cpu 1")
+	l := watch(t, p.pid)
+	p.do("duty 200")
+	l.Signal(syscall.SIGSTOP)
+	p.begin("again 8")
+	time.Sleep(700 * time.Millisecond)
+	l.Signal(syscall.SIGCONT)
+	p.finish()
+	l.Stop()
+	if stalls := l.Report().Latest(instrument.Stall); len(stalls) != 8 {
+		t.Errorf("%d stalls, want 8", len(stalls))
+	}
+}
+
 func TestFullDiskStopsNoWatching(t *testing.T) {
 	p := startPuppet(t)
 	l := rig.Start(t, rig.Command(rig.Binary(t), "watch", "--pid", strconv.Itoa(p.pid), "--json", "/dev/full"))

@@ -65,7 +65,7 @@ func TestKernelSharedPollerClaimsNoStall(t *testing.T) {
 	r := end(t, l)
 	expectNoEvents(t, r)
 	i := slices.IndexFunc(r.Loops, func(loop instrument.Summary) bool { return loop.SharedPoller })
-	if i < 0 || r.Loops[i].Iterations != 6 || r.Loops[i].Utilization != nil {
+	if i < 0 || r.Loops[i].Iterations != 6 || r.Loops[i].Utilization != nil || len(r.Loops) != 2 {
 		t.Errorf("%+v", r.Loops)
 	}
 }

@@ -134,6 +134,17 @@ func TestHandwrittenPythonLoopStalls(t *testing.T) {
 	}
 }
 
+func TestForkedPythonChildrenAreNotHung(t *testing.T) {
+	parent := rig.Start(t, rig.Command(rig.Python, "testdata/forked.py"))
+	parent.Await("ready")
+	l := watch(t, parent.PID(), "--duration", "1s")
+	l.Wait()
+	r := l.Report()
+	if expectNoEvents(t, r); len(r.Loops) != 2 {
+		t.Errorf("want the parent's loop and one child's: %+v", r.Loops)
+	}
+}
+
 func TestGoProgramIsOneSharedPoller(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "goserver")
 	rig.Output(t, "go", "build", "-o", program, "./testdata/goserver")

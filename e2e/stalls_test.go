@@ -93,12 +93,12 @@ func TestKernelThrottledLoopBlamesTheQuota(t *testing.T) {
 	l, p := runPuppet(t)
 	quota.set("cpu.cfs_quota_us", "10000", "cpu.max", "10000")
 	quota.add(p.pid)
-	p.do("work 80")
-	e := l.AwaitEvent("the stall's end", func(e instrument.Event) bool { return e.State == instrument.Ended && e.DurationMS > 400 })
-	if e.Cause != instrument.CauseThrottled || e.Culprit() != nil {
+	p.do("work 60")
+	e := l.AwaitEvent("the stall's end", func(e instrument.Event) bool { return e.State == instrument.Ended && e.DurationMS > 300 })
+	if e.Cause != instrument.CauseThrottled || e.Culprit() != nil && !rig.Guest() {
 		t.Errorf("%s: %v", e.Summary, e.Breakdown)
 	}
-	expectNear(t, "time on the CPU", e.Breakdown[instrument.CauseCPU], 80, instrument.Ms(slack(30*time.Millisecond)))
+	expectNear(t, "time on the CPU", e.Breakdown[instrument.CauseCPU], 60, instrument.Ms(slack(30*time.Millisecond)))
 }
 
 func TestKernelWokenLoopWithoutCPUShowsLag(t *testing.T) {

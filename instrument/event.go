@@ -151,9 +151,11 @@ func FromMs(ms float64) time.Duration { return time.Duration(math.Round(ms*1e3))
 func (e *Event) Duration() time.Duration { return FromMs(e.DurationMS) }
 
 // Culprit returns the innermost frame of the user's own code. It returns nil if there is
-// none, or if the code is not to blame: for overload, or when the thread was kept from running.
+// none, or if the code is not to blame: for overload, or when the thread was kept from running
+// and would not have stalled otherwise.
 func (e *Event) Culprit() *Frame {
-	if e.Overload || e.Cause == CauseThrottled || e.Cause == CausePreempted || e.Cause == CauseStopped {
+	deniedCPU := e.Cause == CauseThrottled || e.Cause == CausePreempted
+	if e.Overload || e.Cause == CauseStopped || deniedCPU && !Stalled(FromMs(e.Breakdown[CauseCPU]), DefaultThreshold) {
 		return nil
 	}
 	for i := range e.Stack {

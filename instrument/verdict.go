@@ -65,8 +65,13 @@ func (e *Event) stalledBy() string {
 	}
 
 	link := ", called from "
-	if e.Cause == CauseCPU {
+	switch e.Cause {
+	case CauseCPU:
 		link = " in "
+	case CauseThrottled, CausePreempted:
+		if e.Culprit() != nil {
+			link = fmt.Sprintf(", and for %s running in ", FormatDuration(FromMs(e.Breakdown[CauseCPU])))
+		}
 	}
 	if culprit := e.Culprit(); culprit != nil {
 		text += link + culprit.String()

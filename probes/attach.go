@@ -51,6 +51,12 @@ func (p *Probes) attachPolls(spec *ebpf.CollectionSpec, types *btf.Cache, onlyTr
 	return try(Tracepoints, attachTracepoints, "trace_")
 }
 
+// CountTransfers has [Pulse.Transfers] counted until the result is closed. Meanwhile, every
+// syscall on the host costs more. Only one count can be open.
+func (p *Probes) CountTransfers() (io.Closer, error) {
+	return link.AttachTracing(link.TracingOptions{Program: p.objects.Programs[bpfProgCountTransfer]})
+}
+
 // attachAll attaches all the BTF-typed programs with the prefix, or none.
 func attachAll(objects *ebpf.Collection, prefix string) (links []io.Closer, err error) {
 	for name, program := range objects.Programs {

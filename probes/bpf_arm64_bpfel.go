@@ -27,6 +27,7 @@ type bpfLoop struct {
 		Syscall      uint32
 		Polls        uint64
 		Reprobes     uint64
+		Transfers    uint64
 		Waited       uint64
 		Denied       uint64
 		NestedWaits  uint64
@@ -177,6 +178,7 @@ const (
 	bpfMapNotices            = "notices"
 	bpfMapShared             = "shared"
 	bpfMapThreads            = "threads"
+	bpfProgCountTransfer     = "count_transfer"
 	bpfProgFentryClose       = "fentry_close"
 	bpfProgFentryPoll        = "fentry_poll"
 	bpfProgFexitPoll         = "fexit_poll"
@@ -244,6 +246,7 @@ type bpfSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfProgramSpecs struct {
+	CountTransfer     *ebpf.ProgramSpec `ebpf:"count_transfer"`
 	FentryClose       *ebpf.ProgramSpec `ebpf:"fentry_close"`
 	FentryPoll        *ebpf.ProgramSpec `ebpf:"fentry_poll"`
 	FexitPoll         *ebpf.ProgramSpec `ebpf:"fexit_poll"`
@@ -352,6 +355,7 @@ type bpfVariables struct {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfPrograms struct {
+	CountTransfer     *ebpf.Program `ebpf:"count_transfer"`
 	FentryClose       *ebpf.Program `ebpf:"fentry_close"`
 	FentryPoll        *ebpf.Program `ebpf:"fentry_poll"`
 	FexitPoll         *ebpf.Program `ebpf:"fexit_poll"`
@@ -369,6 +373,7 @@ type bpfPrograms struct {
 
 func (p *bpfPrograms) Close() error {
 	return _BpfClose(
+		p.CountTransfer,
 		p.FentryClose,
 		p.FentryPoll,
 		p.FexitPoll,

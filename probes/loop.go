@@ -70,6 +70,8 @@ type Pulse struct {
 	// Busy and Wait include what is under way. Denied is the time that ended stretches spent
 	// preempted or throttled.
 	Busy, Wait, Open, Denied time.Duration
+	// Transfers counts the reads and writes that moved data, during [Probes.CountTransfers].
+	Transfers uint64
 	// NestedWaits counts the open stretch's blocking polls of other pollers.
 	NestedWaits uint64
 	// Poller is the kernel's object behind the descriptor FD. It is zero, and FD is -1, if not known.
@@ -92,7 +94,7 @@ func (l *Loop) Pulse(now Time) Pulse {
 	pulse := Pulse{
 		BusySince: Time(raw.BusySince), Ended: place >= bpfPlaceRESTING, Gone: place == bpfPlaceGONE,
 		Polls: raw.Polls, ZeroPolls: l.slot.Zero, Reprobes: raw.Reprobes,
-		NestedWaits: raw.NestedWaits, Poller: raw.Poller, FD: int(raw.Fd),
+		Transfers: raw.Transfers, NestedWaits: raw.NestedWaits, Poller: raw.Poller, FD: int(raw.Fd),
 		Busy: time.Duration(ended), Wait: time.Duration(raw.Waited), Denied: time.Duration(raw.Denied),
 	}
 	switch {

@@ -76,7 +76,7 @@ func (p *Probes) attach(options Options) error {
 		return err
 	}
 	types := btf.NewCache()
-	if p.objects, err = load(spec, nil, types, "on_", bpfProgScan); err != nil {
+	if p.objects, err = load(spec, nil, types, "on_", bpfProgScan, bpfProgCountTransfer); err != nil {
 		return err
 	}
 	if p.slots, err = mapSlots(p.objects.Maps[bpfMapLoops], p.objects.Maps[bpfMapFreeSlots]); err != nil {

@@ -63,6 +63,20 @@ func contains(s string, parts ...string) bool {
 // spawnSync is the class that runs Node's synchronous children, each in a loop of its own.
 const spawnSync = "SyncProcessRunner"
 
+// beginsChild is true of the frame in which a child of multiprocessing begins.
+func beginsChild(f instrument.Frame) bool {
+	return f.Function == "BaseProcess._bootstrap" && strings.HasSuffix(f.File, "process.py")
+}
+
+func count[T any](frames []T, is func(T) bool) (n int) {
+	for _, f := range frames {
+		if is(f) {
+			n++
+		}
+	}
+	return n
+}
+
 // Locate finds the loops on a sample's stack.
 func Locate(s stack.Sample) Place {
 	if !s.Complete || s.Runtime == stack.Python && !s.Interpreted {
@@ -70,15 +84,11 @@ func Locate(s stack.Sample) Place {
 	}
 	var place Place
 	frames := slices.Concat(s.Frames, s.Outer)
-	for _, f := range frames {
-		if runsAsyncio(f) {
-			place.Loops++
-		}
-	}
-	for _, f := range s.Native {
-		if runsNativeLoop(f) {
-			place.Loops++
-		}
+	if fork := slices.IndexFunc(frames, beginsChild); fork >= 0 {
+		// The frames outside are a copy of the parent's, and so are their loops.
+		place.Loops = count(frames[:fork], runsLoop)
+	} else {
+		place.Loops = count(frames, runsAsyncio) + count(s.Native, runsNativeLoop)
 	}
 	if place.Loops == 1 && hasSymbol(s.Native, spawnSync) && s.Runtime == stack.Node {
 		// Its loop counts only inside another. At start-up it is not the thread's.

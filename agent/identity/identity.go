@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path"
+	"regexp"
 	"strings"
 	"time"
 
@@ -112,13 +113,14 @@ func programName(arguments []string, executable string) string {
 	if executable != "" && path.Base(arguments[0]) == path.Base(executable) {
 		return path.Base(executable)
 	}
-	return path.Base(firstWord(arguments[0]))
+	word := firstWord(arguments[0])
+	return word[strings.LastIndex(word, "/")+1:]
 }
 
-func firstWord(title string) string {
-	word, _, _ := strings.Cut(strings.TrimSpace(title), " ")
-	return strings.TrimSuffix(word, ":")
-}
+var leadingName = regexp.MustCompile(`^[\pL\pN._+/-]*`)
+
+// firstWord stops at any sign that a name would not hold, since a URL or a setting may follow it.
+func firstWord(title string) string { return leadingName.FindString(strings.TrimSpace(title)) }
 
 func clip(name string) string { return strings.ToValidUTF8(name[:min(len(name), maxName)], "\uFFFD") }
 

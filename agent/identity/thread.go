@@ -26,14 +26,11 @@ func Exiting(pid, tid int) bool {
 	return os.IsNotExist(err) || err == nil && stat.Flags&exitingFlag != 0
 }
 
-// BytesMoved returns how much a thread has read and written, where the kernel says.
-func BytesMoved(pid, tid int) (uint64, bool) {
-	thread, err := proc.Thread(pid, tid)
-	if err != nil {
-		return 0, false
-	}
-	counts, err := thread.IO()
-	return counts.RChar + counts.WChar, err == nil
+// Forked reports whether a process still runs the program of the one that it was forked from.
+func Forked(pid int) bool {
+	const forkedFlag = 0x40
+	stat, err := threadStat(pid, pid)
+	return err == nil && stat.Flags&forkedFlag != 0
 }
 
 // Threads returns the ids of a process's threads, the main one first.

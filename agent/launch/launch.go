@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,7 +22,10 @@ type Error struct {
 }
 
 func startError(name string, err error) error {
-	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) {
+		return &Error{fmt.Errorf("cannot run %q: it, or the interpreter that it names, does not exist", name), 127}
+	}
+	if errors.Is(err, exec.ErrNotFound) {
 		return &Error{fmt.Errorf("command %q not found: give its full path, since sudo resets PATH", name), 127}
 	}
 	if cause := errors.Unwrap(err); cause != nil {
@@ -31,7 +35,11 @@ func startError(name string, err error) error {
 }
 
 // Command is a command that has been found and can be run.
-type Command struct{ cmd *exec.Cmd }
+type Command struct {
+	cmd *exec.Cmd
+	// interrupted says that Ctrl-C was pressed, and the command died of it.
+	interrupted bool
+}
 
 // Prepare finds a command. Under sudo, it will run as the user who called sudo.
 func Prepare(arguments []string) (*Command, error) {
@@ -48,7 +56,7 @@ func Prepare(arguments []string) (*Command, error) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &caller.Credential}
 		cmd.Env = append(os.Environ(), caller.environment...)
 	}
-	return &Command{cmd}, nil
+	return &Command{cmd: cmd}, nil
 }
 
 var passedOn = []os.Signal{
@@ -83,10 +91,21 @@ func (c *Command) Run() (status int, err error) {
 			}
 			how := c.cmd.ProcessState.Sys().(syscall.WaitStatus)
 			if how.Signaled() {
+				c.interrupted = how.Signal() == unix.SIGINT && fromTerminal(unix.SIGINT)
 				return 128 + int(how.Signal()), nil
 			}
 			return how.ExitStatus(), nil
 		}
+	}
+}
+
+// DieIfInterrupted ends this process by SIGINT if the command has ended so at a terminal. Only
+// then does a shell give up the script or the loop that it was in.
+func (c *Command) DieIfInterrupted() {
+	if c.interrupted {
+		signal.Reset(unix.SIGINT)
+		_ = unix.Kill(os.Getpid(), unix.SIGINT) // one may always signal oneself
+		time.Sleep(time.Second)
 	}
 }
 

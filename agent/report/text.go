@@ -13,8 +13,9 @@ import (
 // Tally is what a report has told of. It is complete once Wait has returned.
 type Tally struct{ Loops, Stalls int }
 
-// Text writes each event's verdict, and a summary of each loop that ends.
-func Text(source instrument.Source, out io.Writer) (*Writer, *Tally) {
+// Text writes each event's verdict, and a summary of each loop that ends; of a quiet one only
+// with quietToo, since a host has many that poll once.
+func Text(source instrument.Source, out io.Writer, quietToo bool) (*Writer, *Tally) {
 	tally := &Tally{}
 	say := func(text string) error {
 		_, err := fmt.Fprintln(out, "loopscope:", text)
@@ -26,6 +27,9 @@ func Text(source instrument.Source, out io.Writer) (*Writer, *Tally) {
 		}
 		tally.Loops++
 		tally.Stalls += stalls(notice.Ended)
+		if notice.Ended.Quiet && !quietToo {
+			return nil
+		}
 		return say(Summary(notice.Ended))
 	}, func() error {
 		if drops := dropped(source); len(drops) > 0 {

@@ -10,7 +10,7 @@ import (
 )
 
 func agentCommand() *cobra.Command {
-	w := watching{appendJSON: true}
+	w := watching{daemon: true}
 	var s server
 	cmd := &cobra.Command{
 		Use:     "agent",

@@ -46,6 +46,7 @@ func runCommand() *cobra.Command {
 			if closeErr != nil {
 				say(closeErr.Error())
 			}
+			command.DieIfInterrupted()
 			return exitStatus(status)
 		},
 	}

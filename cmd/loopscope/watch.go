@@ -21,7 +21,12 @@ func watchCommand() *cobra.Command {
 		Use:     "watch --pid N",
 		Short:   "Explain a running process and its descendants, also one that is already hung",
 		Example: "  sudo loopscope watch --pid 4312 --duration 10s",
-		Args:    cobra.NoArgs,
+		Args: func(_ *cobra.Command, arguments []string) error {
+			if len(arguments) > 0 {
+				return fmt.Errorf("%q follows no flag: give processes as --pid 4312,4313", arguments[0])
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()

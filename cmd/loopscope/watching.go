@@ -22,8 +22,8 @@ import (
 type watching struct {
 	options  agent.Options
 	jsonPath string
-	// appendJSON keeps what the JSON file holds, as befits a log.
-	appendJSON bool
+	// daemon makes logs of the reports: the JSON file keeps what it holds, and the text is terse.
+	daemon bool
 
 	agent *agent.Agent
 	tally *report.Tally
@@ -66,7 +66,7 @@ func (w *watching) attach(out io.Writer) (err error) {
 	if w.metrics, flush, err = startExport(context.Background(), w.agent); err != nil {
 		return errors.Join(err, w.close())
 	}
-	text, tally := report.Text(w.agent, out)
+	text, tally := report.Text(w.agent, out, !w.daemon)
 	w.tally = tally
 	w.afterwards = append(w.afterwards, func() error {
 		_ = text.Wait() // there is nowhere to say that the terminal has gone
@@ -78,7 +78,7 @@ func (w *watching) attach(out io.Writer) (err error) {
 // createJSON opens the report's file. A new one is for its owner alone, who under sudo is the caller.
 func (w *watching) createJSON() (*os.File, error) {
 	file, err := os.OpenFile(w.jsonPath, os.O_WRONLY|os.O_APPEND|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, os.ErrExist) && w.appendJSON {
+	if errors.Is(err, os.ErrExist) && w.daemon {
 		return os.OpenFile(w.jsonPath, os.O_WRONLY|os.O_APPEND, 0)
 	}
 	if errors.Is(err, os.ErrExist) {

@@ -4,6 +4,6 @@ import select
 import time
 
 poller = select.epoll()
-poller.poll(0.5)
+poller.poll(0)
 time.sleep(0.3)
 poller.poll(0.01)

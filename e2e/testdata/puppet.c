@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
@@ -65,9 +66,11 @@ static void do_child(long ms) {
 static void do_nested(long ms) {
   volatile char deeper[4096] = {0};
   int inner = epoll_create1(0);
-  for (int i = 0; i < 2; i++) poll_once(inner, ms / 2 + deeper[i]);
+  for (int i = 0; i < 20; i++) poll_once(inner, ms / 20 + deeper[i]);
   close(inner);
 }
+
+static void do_again(long times) { while (times--) do_sleep(150), poll_once(poller, 0); }
 
 // Ways to turn.
 static void on_alarm(int signal) { (void)signal; }
@@ -94,10 +97,10 @@ static void do_spin(long ms) { for (double end = now() + ms; now() < end;) poll_
 static void do_chatter(long ms) {
   int ends[2];
   char text[64] = "";
-  if (pipe(ends)) return;
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) return;
   watch(poller, ends[0]);
   for (double end = now() + ms; now() < end;)
-    if (write(ends[1], text, 64) < 0 || poll_once(poller, -1) < 0 || read(ends[0], text, 64) < 0) break;
+    if (send(ends[1], text, 64, 0) < 0 || poll_once(poller, -1) < 0 || recv(ends[0], text, 64, 0) < 0) break;
   close(ends[0]), close(ends[1]);
 }
 
@@ -165,7 +168,7 @@ static const struct {
   const char *name;
   void (*run)(long);
 } commands[] = {
-    COMMAND(cpu), COMMAND(work), COMMAND(sleep), COMMAND(read), COMMAND(lock), COMMAND(child), COMMAND(nested),
+    COMMAND(cpu), COMMAND(work), COMMAND(sleep), COMMAND(read), COMMAND(lock), COMMAND(child), COMMAND(nested), COMMAND(again),
     COMMAND(turns), COMMAND(busy), COMMAND(duty), COMMAND(doze), COMMAND(spin), COMMAND(chatter),
     COMMAND(reopen), COMMAND(closed), COMMAND(move), COMMAND(thread), COMMAND(fork), COMMAND(share), COMMAND(exec), COMMAND(exit),
     COMMAND(crowd), COMMAND(mob), COMMAND(churn),

@@ -13,6 +13,9 @@ struct pt_regs {
 #define syscall_arg0(r) ((r)->di)
 #define syscall_arg3(r) ((r)->r10)
 #define is_epoll_wait(nr) ((nr) == 232 || (nr) == 281 || (nr) == NR_EPOLL_PWAIT2)
+// read, write, readv, writev, sendfile, sendto to recvmsg, splice, recvmmsg, sendmmsg
+#define is_transfer(nr) \
+	((nr) == 0 || (nr) == 1 || (nr) == 19 || (nr) == 20 || (nr) == 40 || ((nr) >= 44 && (nr) <= 47) || (nr) == 275 || (nr) == 299 || (nr) == 307)
 #elif defined(__TARGET_ARCH_arm64)
 struct pt_regs {
 	u64 regs[31], sp, orig_x0;
@@ -23,6 +26,8 @@ struct pt_regs {
 #define syscall_arg0(r) ((r)->orig_x0)
 #define syscall_arg3(r) ((r)->regs[3])
 #define is_epoll_wait(nr) ((nr) == 22 || (nr) == NR_EPOLL_PWAIT2)
+#define is_transfer(nr) \
+	(((nr) >= 63 && (nr) <= 66) || (nr) == 71 || (nr) == 206 || (nr) == 207 || (nr) == 211 || (nr) == 212 || (nr) == 76 || (nr) == 243 || (nr) == 269)
 #endif
 
 struct upid {

@@ -65,6 +65,18 @@ int trace_close(struct syscall_trace_enter *call)
 	return PASS_ON;
 }
 
+// Runs for every syscall on the host, so it is attached only for moments.
+SEC("tp_btf/sys_exit")
+int count_transfer(u64 *args)
+{
+	struct loop *loop = loop_of(thread_of(bpf_get_current_task_btf()));
+	if (!loop || (s64)args[1] <= 0)
+		return 0;
+	s32 number = syscall_number((struct pt_regs *)args[0]);
+	loop->pulse.transfers += is_transfer(number);
+	return 0;
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(u64 *args)
 {

@@ -40,6 +40,7 @@ struct pulse {
 	u32 syscall; // while BLOCKED, an index of loop.syscalls
 	u64 polls;
 	u64 reprobes; // blocking polls straight after an empty one with a zero timeout
+	u64 transfers; // reads and writes that moved data, while those are counted
 	u64 waited;
 	u64 denied;       // time preempted or throttled, in all ended stretches
 	u64 nested_waits; // blocking polls of another poller in the open stretch

@@ -58,6 +58,7 @@ type bpfLoop struct {
 		Syscall      uint32
 		Polls        uint64
 		Reprobes     uint64
+		Transfers    uint64
 		Waited       uint64
 		Denied       uint64
 		NestedWaits  uint64
