@@ -16,8 +16,12 @@ func UsePoller(t *testing.T, open func() (poller.Poller, error)) {
 // Simulate gives the loop a clock of the test's own, and returns to it the job of waiting: sleep is
 // called with the timeout of each poll that finds nothing ready and would have blocked.
 func (l *Loop) Simulate(clock func() time.Duration, sleep func(ms int)) {
-	l.meter.Clock, l.now, l.poller = clock, clock(), simulated{l.poller, sleep}
+	l.meter.Clock = func() time.Duration { return future + clock() }
+	l.now, l.poller = l.meter.Clock(), simulated{l.poller, sleep}
 }
+
+// future is where simulated time starts, so the watchdog, on the real clock, sees nothing under way.
+const future = 1000 * time.Hour
 
 type simulated struct {
 	poller.Poller
@@ -36,7 +40,10 @@ func (s simulated) Wait(ms int) ([]poller.Event, error) {
 func (simulated) Wake() {}
 
 // Clock returns the loop's time as its clock gave it.
-func (l *Loop) Clock() time.Duration { return l.now }
+func (l *Loop) Clock() time.Duration { return l.now - future }
 
 // Dozing reports whether the loop's watchdog has found nothing to watch.
 func (l *Loop) Dozing() bool { return l.monitor.Dozing() }
+
+// ShrinkReads makes the loop read so many bytes at a time.
+func (l *Loop) ShrinkReads(size int) { l.io.buffer = make([]byte, size) }

@@ -2,7 +2,6 @@ package loop
 
 import (
 	"fmt"
-	"os"
 	"runtime"
 	"time"
 
@@ -103,7 +102,8 @@ func (l *Loop) wait(timeout time.Duration) (events []poller.Event, blocked bool,
 func (l *Loop) dispatch(events []poller.Event, woken bool) {
 	l.meter.Begin(instrument.Poll)
 	l.io.batch++
-	for _, e := range events {
+	for l.io.ready = events; len(l.io.ready) > 0; l.io.ready = l.io.ready[1:] {
+		e := l.io.ready[0]
 		// A descriptor that an earlier callback closed is gone, or belongs to a newer watcher.
 		if w := l.io.watchers[e.FD]; w != nil && w.since != l.io.batch {
 			if ready := e.Events & (w.interest | poller.Failed | poller.HungUp); ready != 0 {
@@ -117,90 +117,15 @@ func (l *Loop) dispatch(events []poller.Event, woken bool) {
 	l.meter.End()
 }
 
-// readSize is the length of the buffer that all of a loop's reads share.
-const readSize = 64 << 10
-
-// ioState is what a loop needs for its descriptors.
-type ioState struct {
-	watchers []*watcher // by descriptor
-	watched  int
-	// batch counts the polls that returned events.
-	batch  uint64
-	buffer []byte
-	// spare is kept to be closed when descriptors run out.
-	spare *os.File
-	// served counts the open connections that were accepted or adopted.
-	served   int
-	notifier *notifier
+// resume makes good what a panic cut short in the last poll phase.
+func (l *Loop) resume() {
+	for _, e := range l.io.ready {
+		if w := l.io.watchers[e.FD]; w != nil {
+			l.remind(w)
+		}
+	}
+	l.io.ready = nil
+	if l.inbox.interrupted {
+		l.wake()
+	}
 }
-
-func (io *ioState) readBuffer() []byte {
-	if io.buffer == nil {
-		io.buffer = make([]byte, readSize)
-	}
-	return io.buffer
-}
-
-func (io *ioState) close() error {
-	if io.spare == nil {
-		return nil
-	}
-	return io.spare.Close()
-}
-
-// perEventCap caps the reads or accepts for one event, so that a busy socket cannot starve the rest.
-const perEventCap = 32
-
-// burst paces a socket that cannot tell whether more is waiting. It holds the last batch in which
-// the socket was ready.
-type burst uint64
-
-// allowance returns how often to read now. It is once, which spares a call that finds nothing,
-// unless the socket was ready in the last batch too.
-func (b *burst) allowance(batch uint64) int {
-	again := uint64(*b) == batch-1
-	if *b = burst(batch); again {
-		return perEventCap
-	}
-	return 1
-}
-
-// watcher connects a descriptor to the handle that waits for it.
-type watcher struct {
-	client   interface{ ready(poller.Events) }
-	fd       int
-	interest poller.Events
-	// since is the batch in which watching began. That batch's events are older than the watcher.
-	since uint64
-}
-
-// watch replaces the conditions that w waits for.
-func (l *Loop) watch(w *watcher, interest poller.Events) error {
-	if interest == w.interest {
-		return nil
-	}
-	io := &l.io
-	if missing := w.fd + 1 - len(io.watchers); missing > 0 {
-		io.watchers = append(io.watchers, make([]*watcher, missing)...)
-	}
-	if other := io.watchers[w.fd]; other != nil && other != w {
-		return fmt.Errorf("descriptor %d is already watched by this loop", w.fd)
-	}
-	// A removal fails only if the descriptor is already closed, which has removed it.
-	if err := l.poller.Change(w.fd, w.interest, interest); err != nil && interest != 0 {
-		return err
-	}
-	switch {
-	case interest == 0:
-		io.watchers[w.fd] = nil
-		io.watched--
-	case w.interest == 0:
-		io.watchers[w.fd], w.since = w, io.batch
-		io.watched++
-	}
-	w.interest = interest
-	return nil
-}
-
-// unwatch stops watching, which cannot fail.
-func (l *Loop) unwatch(w *watcher) { _ = l.watch(w, 0) }

@@ -62,9 +62,7 @@ func (l *Loop) run(ctx context.Context, mode mode) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	if l.inbox.interrupted {
-		l.wake()
-	}
+	l.resume()
 	l.base = ctx
 	l.meter.Enter()
 	defer func() {

@@ -340,6 +340,11 @@ func TestPanicPassesThroughRunAndLosesNothing(t *testing.T) {
 			a = must(r.l.NewAsync(func() { a.Close(); fn() }))
 			a.Send()
 		},
+		"read": func(r *rig, fn func()) {
+			conn, peer := r.connection()
+			must(peer.Write([]byte("x")))
+			check(conn.Read(func([]byte, error) { conn.Close(); fn() }))
+		},
 		"close": func(r *rig, fn func()) { h := r.l.NewIdle(fn); h.OnClose(fn); h.Close() },
 		"write": func(r *rig, fn func()) { conn, _ := r.connection(); check(conn.Write(nil, func(error) { fn() })) },
 	} {

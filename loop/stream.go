@@ -99,6 +99,9 @@ func (s *Stream) rewatch() error {
 	if s.out != nil || s.onConnect != nil {
 		interest |= poller.Writable
 	}
+	if interest == poller.Readable && s.kind == record.TCP {
+		interest = poller.Arrivals
+	}
 	return s.loop.watch(&s.w, interest)
 }
 
@@ -127,16 +130,21 @@ func (s *Stream) ready(events poller.Events) {
 		return
 	}
 	if events&^poller.Writable != 0 {
-		s.read()
+		s.read(events&^poller.Writable != poller.Readable)
 	}
 	if events&^poller.Readable != 0 && s.out != nil {
 		s.flush()
 	}
 }
 
-func (s *Stream) read() {
+// read reads what has arrived. Unless thorough, it takes a short read to mean that there is no more.
+func (s *Stream) read(thorough bool) {
 	buffer := s.loop.io.readBuffer()
-	for reads := 0; reads < perEventCap && s.reading(); reads++ {
+	for reads := 0; s.reading(); reads++ {
+		if reads == perEventCap {
+			s.loop.remind(&s.w)
+			return
+		}
 		var n int
 		var err error
 		if s.socket {
@@ -153,7 +161,7 @@ func (s *Stream) read() {
 		s.loop.meter.Moved(n)
 		s.call(meter.PC(s.onRead))
 		s.onRead(buffer[:n:n], nil)
-		if n < len(buffer) { // there is no more, and if that is wrong, the next poll says so
+		if n < len(buffer) && !thorough {
 			return
 		}
 	}
@@ -170,7 +178,10 @@ func (s *Stream) endRead(err error) {
 	s.onRead = nil
 	s.setActive(false)
 	// The watch is changed last, since fn will most likely close the stream.
-	defer s.update()
+	defer func() {
+		s.update()
+		s.loop.remind(&s.w)
+	}()
 	s.call(meter.PC(fn))
 	fn(nil, err)
 }

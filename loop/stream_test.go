@@ -248,6 +248,37 @@ func TestBusySocketDoesNotStarveTheLoop(t *testing.T) {
 	})
 }
 
+func TestDataLeftAfterTheCapIsRead(t *testing.T) {
+	each(t, func(r *rig) {
+		conn, peer := r.connection()
+		r.l.ShrinkReads(2)
+		must(peer.Write(make([]byte, 200)))
+		total := 0
+		check(conn.Read(func(data []byte, _ error) {
+			if total += len(data); total == 200 {
+				conn.Close()
+			}
+		}))
+		r.run()
+		r.equal("iterations", r.l.Snapshot().Iterations, 4)
+	})
+}
+
+func TestDataAfterAnUrgentByteIsRead(t *testing.T) {
+	each(t, func(r *rig) {
+		conn, peer := r.connection()
+		check(must(peer.SyscallConn()).Control(func(fd uintptr) { check(syscall.Sendto(int(fd), []byte("before!"), syscall.MSG_OOB, nil)) }))
+		must(peer.Write([]byte("after")))
+		check(conn.Read(func(data []byte, _ error) {
+			if r.note(string(data)); string(data) == "after" {
+				conn.Close()
+			}
+		}))
+		r.run()
+		r.saw("before, after")
+	})
+}
+
 func TestReusePortSpreadsOverLoops(t *testing.T) {
 	addr, served := loopback, make(chan int, 1)
 	for i := range 2 {

@@ -19,7 +19,7 @@ func (r *Reader) Reading(now time.Duration, at time.Time) instrument.Reading {
 	c := r.Counters
 	// The writer moves Open on before it adds the stretch, so in this order none counts twice.
 	ended := c.Stretches.Sum
-	life := min(max(c.Life.Read(now), 0), max(now, 0))
+	life := min(max(c.Life.Read(now), 0), Never/4)
 	open := min(max(now-c.Open, 0), life)
 	r.busy = max(r.busy, min(ended+open, life))
 	r.wait = max(r.wait, life-r.busy)

@@ -11,6 +11,8 @@ import (
 // batch caps the events of one wait. The kernel rotates the ready list, so none is starved.
 const batch = 1024
 
+const edge = unix.EPOLLET | unix.EPOLLRDHUP | unix.EPOLLPRI
+
 type epoll struct {
 	fd, waker int
 	raw       [batch]unix.EpollEvent

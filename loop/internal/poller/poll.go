@@ -31,6 +31,9 @@ func NewPoll() (Poller, error) {
 }
 
 func (p *poll) Change(fd int, from, to Events) error {
+	if to == Arrivals {
+		to = Readable
+	}
 	switch {
 	case from == 0:
 		p.slots[fd] = len(p.fds)

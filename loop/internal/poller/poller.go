@@ -1,5 +1,5 @@
 // Package poller waits for descriptors to be ready, with epoll or poll(2). Readiness is
-// level-triggered.
+// level-triggered, unless [Arrivals] is asked for.
 package poller
 
 import "golang.org/x/sys/unix"
@@ -15,6 +15,11 @@ const (
 	Failed   Events = unix.POLLERR | unix.POLLNVAL
 	HungUp   Events = unix.POLLHUP
 )
+
+// Arrivals is Readable for a TCP socket whose reader empties it each time. The poller may then
+// report only new arrivals, which spares the kernel a second look at each socket. If more than
+// Readable is reported, a short read does not show that the socket is empty.
+const Arrivals = Readable | edge
 
 // Event says that a descriptor is ready.
 type Event struct {
