@@ -15,6 +15,9 @@ const sureLooks = 10
 type line struct {
 	waiters []waiter // oldest first
 	looks   int
+	// counted is the depth at the last walk, and tail where that began.
+	counted int
+	tail    uint64
 }
 
 type waiter struct {
@@ -30,7 +33,7 @@ func (l *line) advance(head uint64, now probes.Time) {
 	i := slices.IndexFunc(l.waiters, func(w waiter) bool { return w.job == head })
 	switch {
 	case head == 0:
-		l.waiters = nil
+		l.waiters, l.counted = nil, 0
 	case i < 0:
 		l.waiters = []waiter{{head, now, l.looks}}
 	default:
@@ -40,9 +43,9 @@ func (l *line) advance(head uint64, now probes.Time) {
 
 // merge notes the whole queue. Jobs leave from anywhere but join only at the tail, so the first
 // that is new or out of order begins those that are all new.
-func (l *line) merge(jobs []uint64, now probes.Time) {
+func (l *line) merge(jobs []uint64, tail uint64, now probes.Time) {
 	earlier := l.waiters
-	l.waiters = make([]waiter, len(jobs))
+	l.waiters, l.counted, l.tail = make([]waiter, len(jobs)), len(jobs), tail
 	for i, job := range jobs {
 		for len(earlier) > 0 && earlier[0].job != job {
 			earlier = earlier[1:]
@@ -51,6 +54,14 @@ func (l *line) merge(jobs []uint64, now probes.Time) {
 			l.waiters[i] = earlier[0]
 		}
 	}
+}
+
+// depth returns how many jobs wait. If some have joined since the last walk, that is its count.
+func (l *line) depth(tail uint64) int {
+	if tail == l.tail {
+		return len(l.waiters)
+	}
+	return max(l.counted, len(l.waiters))
 }
 
 // oldest returns when the job at the head was first seen, or zero, and through how many further

@@ -25,8 +25,8 @@ func TestLineKnowsWhenEachJobWasFirstSeen(t *testing.T) {
 		}
 		head := append(slices.Clone(queue), 0)[0]
 		l.advance(head, now)
-		l.merge(queue, now)
-		if since, _ := l.oldest(); since != firstSeen[head] || len(l.waiters) != len(queue) {
+		l.merge(queue, last, now)
+		if since, _ := l.oldest(); since != firstSeen[head] || l.depth(last) != len(queue) {
 			t.Fatalf("at %d: the head is from %d, want %d; %d wait, want %d", now, since, firstSeen[head], len(l.waiters), len(queue))
 		}
 	}
@@ -44,7 +44,7 @@ func TestReusedAddressesAreNoWait(t *testing.T) {
 		turn := random.IntN(len(ring))
 		ring = slices.Concat(ring[turn:], ring[:turn])
 		l.advance(ring[0], now)
-		l.merge(ring[:12], now)
+		l.merge(ring[:12], ring[11], now)
 		if _, stayed := l.oldest(); stayed >= sureLooks {
 			t.Fatalf("at %d a job is taken to have stayed for %d looks", now, stayed)
 		}

@@ -14,10 +14,12 @@ const (
 	walkPause = time.Millisecond
 	// longestWalkPause keeps the depth of a deep queue fresh.
 	longestWalkPause = 2 * time.Second
+	shortQueue       = 64
 	// surveyEvery is how often the workers are looked at where their queue cannot be.
 	surveyEvery = 2 * time.Second
 
-	hiddenQueue = "libuv is stripped and its queue cannot be found: busy threads are counted from their stacks, and starvation is reported only once a job has run"
+	hiddenQueue = "the queue cannot be found in this stripped libuv: its depth is unknown, busy threads are counted from their stacks, and only a timed job that has started can show starvation"
+	deepQueue   = "the queue has been deeper than can be counted"
 )
 
 // pool is what is known of a process's thread pool. It needs the process's lock.
@@ -26,21 +28,21 @@ type pool struct {
 	// visible says that the pool's variables can be read.
 	visible bool
 	state   libuv.PoolState
-	// active says that the last look found a change, and firstLook is when the first one was.
-	active    bool
-	firstLook probes.Time
+	// active says that the last look found a change.
+	active        bool
+	lastSubmitted probes.Time
 
 	queued, peak int
 	starvation
 	crew crew
 }
 
-// lookAtPool reads the pool and judges it. It reports whether to look again soon.
-func (p *process) lookAtPool() (soon bool) {
+// lookAtPool reads the pool, to which jobs may have been submitted, and judges it. It reports
+// whether to look again soon.
+func (p *process) lookAtPool(submitted bool) (soon bool) {
 	if !p.library.QueueVisible() {
-		p.unsettled.Store(false)
 		nudge(p.stirred)
-		p.locked(func() { p.pool.survey(probes.Now()) })
+		p.locked(func() { p.unsettled.Store(p.pool.survey(submitted, probes.Now())) })
 		return false
 	}
 	state, err := p.library.ReadPool()
@@ -48,26 +50,16 @@ func (p *process) lookAtPool() (soon bool) {
 		return false // it is exiting
 	}
 	now := probes.Now()
-	waiting := 0
 	for i := range p.lines {
 		p.lines[i].advance(state.Head[i], now)
-		waiting += len(p.lines[i].waiters)
 	}
-	if walking := p.watcher.walking; waiting > 0 && now >= p.nextWalk && walking.Tokens() > 0 {
-		waiting = 0
-		for i := range p.lines {
-			if state.Head[i] != 0 {
-				p.walk(&state, i)
-				waiting += len(p.lines[i].waiters)
-			}
-		}
-		walking.ReserveN(time.Now(), waiting)
-		p.nextWalk = now.Add(min(time.Duration(waiting)*walkPause, longestWalkPause))
+	waiting := state.Head != [libuv.Queues]uint64{}
+	if waiting && now >= p.nextWalk {
+		p.walk(&state)
 	}
-
 	p.locked(func() {
 		soon = p.pool.observe(&state, &p.lines, now)
-		p.unsettled.Store(p.pool.active || state.Idle < state.Threads || waiting > 0 || p.pool.event != nil)
+		p.unsettled.Store(p.pool.active || waiting || p.pool.event != nil)
 		if p.pool.active {
 			nudge(p.stirred)
 		}
@@ -75,23 +67,32 @@ func (p *process) lookAtPool() (soon bool) {
 	return soon
 }
 
-func (p *process) walk(state *libuv.PoolState, queue int) {
-	jobs := p.library.ReadQueue(state, queue)
-	if len(jobs) >= libuv.MaxDepth-1 { // its head was not reached
-		jobs[0] = state.Head[queue]
+// walk reads the queues through. While the budget for that is spent, only short ones are read, and seldom.
+func (p *process) walk(state *libuv.PoolState) {
+	budget, read, pause := p.watcher.walking, 0, time.Duration(0)
+	if budget.Tokens() <= 0 {
+		if pause = longestWalkPause; p.lines[libuv.Others].counted+p.lines[libuv.Lookups].counted > shortQueue {
+			return
+		}
 	}
-	p.lines[queue].merge(jobs, probes.Now())
+	for i := range p.lines {
+		jobs := p.library.ReadQueue(state, i)
+		if len(jobs) >= libuv.MaxDepth-1 { // its head was not reached
+			jobs[0] = state.Head[i]
+		}
+		p.lines[i].merge(jobs, state.Tail[i], probes.Now())
+		read += len(jobs)
+	}
+	budget.ReserveN(time.Now(), read)
+	p.nextWalk = probes.Now().Add(max(min(time.Duration(read)*walkPause, longestWalkPause), pause))
 }
 
 // observe takes in a look. It reports whether a wait needs more looks, soon, to be sure of.
 func (o *pool) observe(state *libuv.PoolState, lines *[libuv.Queues]line, now probes.Time) (soon bool) {
 	p := o.process
-	if o.firstLook == 0 {
-		o.firstLook = now
-	}
 	o.active = state.Digest != o.state.Digest || state.Idle < state.Threads
 	o.state = *state
-	o.queued = state.Depth(len(lines[libuv.Others].waiters), len(lines[libuv.Lookups].waiters))
+	o.queued = state.Depth(lines[libuv.Others].depth(state.Tail[libuv.Others]), lines[libuv.Lookups].depth(state.Tail[libuv.Lookups]))
 	o.notePeak(o.queued, now)
 	o.takeBacklog(now)
 	p.jobs.advance(now, o.active)
@@ -99,6 +100,7 @@ func (o *pool) observe(state *libuv.PoolState, lines *[libuv.Queues]line, now pr
 	threshold := p.watcher.options.Threshold
 	oldest := now
 	var starved libuv.Wait
+	var early bool
 	for i := range lines {
 		since, stayed := lines[i].oldest()
 		if since == 0 {
@@ -115,26 +117,30 @@ func (o *pool) observe(state *libuv.PoolState, lines *[libuv.Queues]line, now pr
 		// Close looks make sure of a wait, and see when a short one ends.
 		soon = soon || !exact && stayed > 0 && age < 10*threshold
 		if instrument.Starved(age, threshold) && (exact || stayed >= sureLooks) && age > starved.Longest {
-			starved = libuv.Wait{From: since, To: now, Longest: age}
+			starved, early = libuv.Wait{From: since, To: now, Longest: age}, !exact && stayed == lines[i].looks-1
 			o.capped = i == libuv.Lookups && state.Idle > 0 && state.RunningLookups >= state.LookupCap()
 		}
 	}
 	if now.Sub(oldest) > threshold/3 {
 		o.inspect(oldest, now)
 	}
-	o.judge(starved, oldest)
+	o.judge(starved, early, oldest)
 	return soon
 }
 
-// survey stands in for observe where the queue cannot be read.
-func (o *pool) survey(now probes.Time) {
-	o.active = true
+// survey stands in for observe where the queue cannot be read. It reports whether the threads
+// have yet to be seen at rest.
+func (o *pool) survey(submitted bool, now probes.Time) (unsettled bool) {
+	if o.active = submitted; submitted {
+		o.lastSubmitted = now
+	}
 	o.takeBacklog(now)
-	o.process.jobs.advance(now, true)
-	o.judge(libuv.Wait{}, now)
+	o.process.jobs.advance(now, submitted)
+	o.judge(libuv.Wait{}, false, now)
 	if now.Sub(o.crew.asked) > surveyEvery {
 		o.inspect(now, now)
 	}
+	return o.crew.inspecting || o.crew.busy > 0 || o.crew.asked < o.lastSubmitted
 }
 
 // takeBacklog takes in what the uprobes have seen between two looks.
@@ -142,7 +148,7 @@ func (o *pool) takeBacklog(now probes.Time) {
 	if gate := o.process.jobs.gate; gate != nil {
 		peak, starved := gate.TakeBacklog()
 		o.notePeak(peak, now)
-		o.extend(starved)
+		o.extend(starved, false)
 	}
 }
 
@@ -172,6 +178,8 @@ func (o *pool) snapshot(now probes.Time) *instrument.Pool {
 	}
 	if !o.visible {
 		s.Note = strings.TrimSuffix(hiddenQueue+"; "+s.Note, "; ")
+	} else if o.peak >= libuv.MaxDepth-1 {
+		s.Note = strings.TrimSuffix(deepQueue+"; "+s.Note, "; ")
 	}
-	return new(s)
+	return &s
 }

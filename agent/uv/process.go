@@ -139,7 +139,7 @@ func (p *process) look() (soon bool) {
 	if !submitted && !p.unsettled.Load() {
 		return false
 	}
-	soon = p.lookAtPool()
+	soon = p.lookAtPool(submitted)
 	p.nameWork()
 	return soon
 }

@@ -26,33 +26,26 @@ type starvation struct {
 	recentPeakAt probes.Time
 }
 
-// extend adds a wait past the threshold, which starts an event if there is none.
-func (o *pool) extend(wait libuv.Wait) {
+// extend adds a wait past the threshold, which starts an event if there is none. early says that
+// the job was already waiting at the first look.
+func (o *pool) extend(wait libuv.Wait, early bool) {
 	if wait.From == 0 {
 		return
 	}
 	if o.event == nil {
 		o.event = &instrument.Event{
 			Type: instrument.PoolStarved, ID: instrument.NewID(), Identity: o.process.loops[0].identity,
-			Start: wait.From.Wall(), BeganBeforeAttach: wait.From.Sub(o.firstLook) < firstWalk && !o.timed(wait.From),
+			Start: wait.From.Wall(), BeganBeforeAttach: early,
 		}
 		o.wait, o.news = wait, true
 	}
 	o.wait.To, o.wait.Longest = max(o.wait.To, wait.To), max(o.wait.Longest, wait.Longest)
 }
 
-// firstWalk is time enough for the first look to have walked the queues.
-const firstWalk = 20 * time.Millisecond
-
-func (o *pool) timed(at probes.Time) bool {
-	first := o.process.jobs.coverage.first
-	return first != 0 && at > first && at != o.firstLook
-}
-
 // judge takes the longest wait under way if that is past the threshold, and when the oldest
 // waiting job was queued.
-func (o *pool) judge(starved libuv.Wait, oldest probes.Time) {
-	o.extend(starved)
+func (o *pool) judge(starved libuv.Wait, early bool, oldest probes.Time) {
+	o.extend(starved, early)
 	length := o.wait.To.Sub(o.wait.From)
 	switch {
 	case o.event == nil:
@@ -69,7 +62,7 @@ func (o *pool) judge(starved libuv.Wait, oldest probes.Time) {
 // conclude makes the last report, when the process or the watching ends.
 func (o *pool) conclude(state instrument.State) {
 	if o.takeBacklog(probes.Now()); state == instrument.Ended {
-		o.queued, o.state.Idle = 0, o.state.Threads
+		o.queued, o.state.Idle, o.crew.busy = 0, o.state.Threads, 0
 	}
 	if o.event != nil {
 		o.report(state)

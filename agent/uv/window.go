@@ -2,6 +2,7 @@ package uv
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"time"
@@ -50,7 +51,7 @@ type timer interface {
 // when there is something to time. unable says why this build cannot be timed.
 func (p *process) time(t timer, policy policy, seats *seats, active chan struct{}, unable error) {
 	if unable != nil {
-		p.locked(func() { t.fail(errors.New("this build of libuv cannot be timed: " + unable.Error())) })
+		p.locked(func() { t.fail(fmt.Errorf("in this build of libuv, %w", unable)) })
 		return
 	}
 	uprobes, err := p.watcher.uprobes()

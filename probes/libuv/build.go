@@ -61,7 +61,7 @@ type text struct {
 func (t *text) named(name string) (code.Function, error) {
 	symbol, ok := t.file.Lookup(name)
 	if !ok {
-		return nil, fmt.Errorf("it has no symbol %s", name)
+		return nil, fmt.Errorf("there is no symbol %s", name)
 	}
 	f, err := t.decode(symbol.Address, symbol.Size)
 	if err != nil {

@@ -26,12 +26,10 @@ type PoolState struct {
 	// Threads is zero until the pool is first used.
 	Threads, Idle  int
 	RunningLookups int
-	// Head is the job that is next in each queue, or zero.
-	Head [Queues]uint64
+	// Head is the job that is next in each queue, or zero. Tail is then the link at its other end.
+	Head, Tail [Queues]uint64
 	// Digest stays the same while no job comes or goes.
 	Digest uint64
-
-	tail [Queues]uint64
 }
 
 // LookupCap returns how many threads lookups may hold.
@@ -69,7 +67,7 @@ func (l *Library) ReadPool() (PoolState, error) {
 			head = pointer(v.slowTurn)
 		}
 		if head != 0 && head != bias+queue && head != bias+v.slowTurn {
-			s.Head[i], s.tail[i] = head-jobLink, pointer(queue+8)
+			s.Head[i], s.Tail[i] = head-jobLink, pointer(queue+8)
 		}
 	}
 	return s, nil
@@ -82,14 +80,14 @@ func (l *Library) ReadQueue(s *PoolState, queue int) (jobs []uint64) {
 	v, bias := l.pool.variables, l.module.Bias
 	end := bias + [Queues]uint64{v.queue, v.slowQueue}[queue]
 	var links [16]byte
-	for at, from, steps := s.tail[queue], uint64(0), 0; at != end && at != 0 && steps < MaxDepth; steps++ {
+	for at, from, steps := s.Tail[queue], uint64(0), 0; at != end && at != 0 && steps < MaxDepth; steps++ {
 		if _, err := l.memory.ReadAt(links[:], int64(at)); err != nil || from != 0 && le.Uint64(links[:]) != from {
 			break
 		}
 		if at != bias+v.slowTurn {
 			jobs = append(jobs, at-jobLink)
 		}
-		if at, from = le.Uint64(links[8:]), at; at == s.tail[queue] {
+		if at, from = le.Uint64(links[8:]), at; at == s.Tail[queue] {
 			return nil // the tail has left for another list
 		}
 	}

@@ -61,7 +61,7 @@ func analyzePool(t *text) (*poolCode, error) {
 	// Submitting a job starts the threads, so the worker's address is a few steps away.
 	worker := t.search(queueWork, 4, isWorker)
 	if worker == nil {
-		return nil, errors.New("its worker function cannot be found")
+		return nil, errors.New("the worker function cannot be found")
 	}
 	var p poolCode
 	p.worker.start, p.worker.end = worker[0].Address, worker[len(worker)-1].Next
@@ -150,7 +150,7 @@ func findVariables(t *text, worker code.Function) *poolVariables {
 }
 
 const (
-	maxVariableSpan = 1024
+	maxVariableSpan = 4096
 	conditionSize   = 48
 	linkSize        = 16
 )

@@ -44,7 +44,7 @@ func analyzeRun(t *text) (*run, error) {
 			return c.divide(t), nil
 		}
 	}
-	return nil, errors.New("its phases cannot be told apart in uv_run")
+	return nil, errors.New("the phases cannot be told apart in uv_run")
 }
 
 func (c *chart) divide(t *text) *run {

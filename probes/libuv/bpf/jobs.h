@@ -89,11 +89,11 @@ INLINE void note_depth(struct pool *pool)
 	s64 threads = pool->threads ? USER(u32, pool->threads) : 0;
 	if (!threads)
 		return;
+	if (pool->unfinished[0] > threads + 1 && USER(u64, pool->queue) == pool->queue)
+		pool->unfinished[0] = threads + 1;
 	s64 others = pool->unfinished[0], lookups = pool->unfinished[1], cap = (threads + 1) / 2ULL;
 	s64 held_back = lookups > cap ? lookups - cap : 0, excess = others + lookups - held_back - threads;
 	s64 depth = held_back + (excess > 0 ? excess : 0);
-	if (depth > 1 && USER(u64, pool->queue) == pool->queue)
-		depth = 1;
 	if (depth > (s64)pool->peak)
 		pool->peak = depth;
 }
