@@ -36,6 +36,8 @@ func (s simulated) Wait(ms int) ([]poller.Event, error) {
 	return events, err
 }
 
+func (s simulated) Park(ms int) ([]poller.Event, error) { return s.Wait(ms) }
+
 // Wake has nothing to do, since no wait lasts.
 func (simulated) Wake() {}
 

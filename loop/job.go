@@ -117,7 +117,6 @@ func (l *Loop) recycle(j *job) {
 
 func (l *Loop) submit(j *job) Job {
 	l.request(j.Kind, 1)
-	l.submitted = true
 	threads.Submit(&j.Job)
 	if l.monitor != nil && l.monitor.Dozing() { // the loop is not running
 		l.monitor.Rouse()

@@ -58,10 +58,8 @@ type Loop struct {
 	closed   bool
 	// hot says that the last poll found events at once, so the next may well do.
 	hot bool
-	// yielded is when the loop last passed through Go's scheduler, and submitted says that it has
-	// queued a job since its last poll.
-	yielded   time.Duration
-	submitted bool
+	// yielded is when the loop last passed through Go's scheduler.
+	yielded time.Duration
 
 	// referenced counts the active handles that keep the loop alive, and requests the active requests.
 	referenced, requests int

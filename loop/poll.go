@@ -23,7 +23,7 @@ const (
 // poll waits for events and runs their callbacks. A wait that a signal cuts short is resumed.
 func (l *Loop) poll(timeout time.Duration, reason record.Reason) error {
 	start := l.now
-	l.yield(timeout)
+	l.yield()
 	for left := timeout; ; {
 		before := l.meter.Now()
 		l.meter.Poll(left, reason)
@@ -42,6 +42,7 @@ func (l *Loop) poll(timeout time.Duration, reason record.Reason) error {
 		l.now = l.meter.Polled(outcome, count, blocked)
 		if l.now-before > timeSlice { // the runtime has taken the processor back
 			l.yielded = l.now
+			spin.Check()
 		}
 		if err != nil && err != unix.EINTR {
 			return fmt.Errorf("poll: %w", err)
@@ -62,18 +63,17 @@ func (l *Loop) poll(timeout time.Duration, reason record.Reason) error {
 // timeSlice is a little less than the time for which Go lets a goroutine run.
 const timeSlice = 9 * time.Millisecond
 
-// yield passes through Go's scheduler when that is worth its cost.
+// yield passes through Go's scheduler before the runtime forces it to.
 //
 // The runtime counts a goroutine in a system call as running. After 10 ms its monitor thread takes
 // the processor away, and then wakes every 20 µs for a while, which costs a busy server several
-// percent. With only one processor, a pool thread would also wait that long for it.
-func (l *Loop) yield(timeout time.Duration) {
-	if l.now-l.yielded > timeSlice || l.submitted && timeout != 0 && spin.Alone() {
+// percent.
+func (l *Loop) yield() {
+	if l.now-l.yielded > timeSlice {
 		l.yielded = l.now
 		spin.Check()
 		runtime.Gosched()
 	}
-	l.submitted = false
 }
 
 // wait polls, and reports whether it did so in a way that could block.
@@ -94,7 +94,15 @@ func (l *Loop) wait(timeout time.Duration) (events []poller.Event, blocked bool,
 	if !state.CompareAndSwap(awake, asleep) {
 		return nil, false, nil
 	}
-	events, err = l.poller.Wait(int(timeout / time.Millisecond))
+	if ms := int(timeout / time.Millisecond); spin.Alone() {
+		// A system call would keep the only processor until the runtime noticed, for up to 20 ms.
+		runtime.UnlockOSThread()
+		events, err = l.poller.Park(ms)
+		runtime.LockOSThread()
+		l.meter.Relocked()
+	} else {
+		events, err = l.poller.Wait(ms)
+	}
 	state.CompareAndSwap(asleep, awake)
 	return events, true, err
 }

@@ -27,8 +27,8 @@ const pendingPasses = 8
 // Run runs the loop on the calling goroutine until it is no longer [Loop.Alive], [Loop.Stop] is
 // called, or ctx ends, in which case it returns the context's error. It may be called again.
 //
-// While it runs, the goroutine is locked to its thread and has the profiler labels of ctx and
-// one more, "loop". A panic in a callback passes through Run.
+// The goroutine has the profiler labels of ctx and one more, "loop". It is locked to its thread,
+// except while it waits in a process with GOMAXPROCS=1. A panic in a callback passes through Run.
 func (l *Loop) Run(ctx context.Context) error { return l.runOpen(ctx, untilDone) }
 
 // RunOnce runs one iteration, in which it waits for an event if there is nothing else to do.

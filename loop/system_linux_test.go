@@ -108,6 +108,7 @@ func TestOutOfDescriptors(t *testing.T) {
 }
 
 func TestInterruptedWaitIsResumed(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // with one, no signal ends a wait
 	each(t, func(r *rig) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
@@ -274,6 +275,14 @@ func TestBlockedLoopHoldsUpNothing(t *testing.T) {
 			}))
 			check(<-done)
 		}
-		r.await("the loop to wait", func() bool { return r.l.Snapshot().Open == 0 })
+		fired := make(chan struct{})
+		check(r.l.Post(func() { must(r.l.After(2*ms, func() { close(fired) })) }))
+		<-fired
+	})
+
+	newRig(t, loop.Config{}).start()
+	(&rig{T: t}).await("the loop to wait in Go's poller", func() bool {
+		stacks := make([]byte, 1<<20)
+		return strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "internal/poll.(*FD).RawRead")
 	})
 }

@@ -56,9 +56,16 @@ func (m *Meter) Enter() {
 	m.stale = true
 	now := m.Now()
 	if m.Monitor != nil {
-		m.c.TID = int64(threadID())
+		m.Relocked()
 		m.c.Life.Start(now)
 		m.openStretch(now, 0)
+	}
+}
+
+// Relocked notes that the loop may be on another thread.
+func (m *Meter) Relocked() {
+	if m.Monitor != nil {
+		m.c.TID = int64(threadID())
 	}
 }
 

@@ -28,6 +28,8 @@ var stackBudget struct {
 	sync.Mutex
 	// repaid is when all that was spent will have been earned back.
 	repaid time.Duration
+	// cost is what the last stack took.
+	cost time.Duration
 }
 
 // capture is a loop's stack, or a note on why there is none.
@@ -41,14 +43,14 @@ type capture struct {
 // captureStack takes a loop's stack from the goroutine profile. Unlike runtime.Stack, that walks
 // the goroutines while they run, and stops the world only for two moments however many there are.
 func captureStack(loop string, first bool) capture {
-	allowed := stackBurst
-	if !first {
-		allowed /= 2
-	}
 	stackBudget.Lock()
 	defer stackBudget.Unlock()
+	allowed := stackBurst
+	if !first {
+		allowed = stackBurst/2 - stackBudget.cost
+	}
 	start := Now()
-	if stackBudget.repaid-start > allowed*stackShare {
+	if max(stackBudget.repaid-start, 0) > allowed*stackShare {
 		return capture{note: "the budget for taking stacks is spent"}
 	}
 
@@ -57,7 +59,8 @@ func captureStack(loop string, first bool) capture {
 	before := threadCPU()
 	var profile bytes.Buffer
 	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a buffer cannot fail
-	stackBudget.repaid = max(stackBudget.repaid, start) + (threadCPU()-before)*stackShare
+	stackBudget.cost = threadCPU() - before
+	stackBudget.repaid = max(stackBudget.repaid, start) + stackBudget.cost*stackShare
 	return findStack(profile.String(), loop)
 }
 

@@ -87,7 +87,7 @@ func (s *stall) sample() {
 	c := s.monitor.reader.Counters
 	tid := int(c.TID)
 	var stack capture
-	captured := Now() >= s.nextStack
+	captured := s.first != 0 && Now() >= s.nextStack // a stack can be slow to take
 	if captured {
 		stack = captureStack(s.monitor.id.Loop, len(s.stacks) == 0)
 	}

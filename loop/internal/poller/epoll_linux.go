@@ -3,6 +3,8 @@ package poller
 import (
 	"errors"
 	"os"
+	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -15,8 +17,16 @@ const edge = unix.EPOLLET | unix.EPOLLRDHUP | unix.EPOLLPRI
 
 type epoll struct {
 	fd, waker int
-	raw       [batch]unix.EpollEvent
-	events    [batch]Event
+	// n and errno are the result of the last call, which has filled raw.
+	n     uintptr
+	errno unix.Errno
+	// file is fd in Go's poller, from the first Park.
+	file *os.File
+	conn syscall.RawConn
+	poll func(uintptr) bool
+
+	raw    [batch]unix.EpollEvent
+	events [batch]Event
 }
 
 // New returns the system's best poller.
@@ -49,23 +59,53 @@ func (p *epoll) Change(fd int, from, to Events) error {
 }
 
 func (p *epoll) Wait(ms int) ([]Event, error) {
-	var n uintptr
-	var errno unix.Errno
+	p.wait(ms)
+	return p.result()
+}
+
+func (p *epoll) wait(ms int) {
 	if ms == 0 { // cannot block, so Go's scheduler need not know
-		n, _, errno = unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.raw)), batch, 0, 0, 0)
+		p.n, _, p.errno = unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.raw)), batch, 0, 0, 0)
 	} else {
-		n, _, errno = unix.Syscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.raw)), batch, uintptr(ms), 0, 0)
+		p.n, _, p.errno = unix.Syscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.raw)), batch, uintptr(ms), 0, 0)
 	}
-	if errno != 0 {
-		return nil, errno
+}
+
+func (p *epoll) result() ([]Event, error) {
+	if p.errno != 0 {
+		return nil, p.errno
 	}
 	events := p.events[:0]
-	for i := range p.raw[:n] {
+	for i := range p.raw[:p.n] {
 		if e := &p.raw[i]; int(e.Fd) != p.waker {
 			events = append(events, Event{e.Fd, Events(e.Events)})
 		}
 	}
 	return events, nil
+}
+
+func (p *epoll) Park(ms int) ([]Event, error) {
+	if p.file == nil {
+		// From here on, every event also wakes Go's poller. It takes only files that do not block.
+		_ = unix.SetNonblock(p.fd, true)
+		p.file = os.NewFile(uintptr(p.fd), "epoll")
+		p.conn, _ = p.file.SyscallConn() // fails only for nil
+		p.poll = func(uintptr) bool {
+			p.wait(0)
+			return p.n != 0
+		}
+	}
+	var deadline time.Time
+	if ms >= 0 {
+		deadline = time.Now().Add(time.Duration(ms) * time.Millisecond)
+	}
+	if p.file.SetReadDeadline(deadline) != nil { // Go's poller has refused it
+		return p.Wait(ms)
+	}
+	if p.conn.Read(p.poll) != nil { // the deadline has passed
+		return p.Wait(0)
+	}
+	return p.result()
 }
 
 func (p *epoll) Wake() {
@@ -74,4 +114,9 @@ func (p *epoll) Wake() {
 	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(p.waker), uintptr(unsafe.Pointer(&one)), unsafe.Sizeof(one))
 }
 
-func (p *epoll) Close() error { return errors.Join(unix.Close(p.waker), unix.Close(p.fd)) }
+func (p *epoll) Close() error {
+	if p.file != nil {
+		return errors.Join(unix.Close(p.waker), p.file.Close())
+	}
+	return errors.Join(unix.Close(p.waker), unix.Close(p.fd))
+}

@@ -66,6 +66,8 @@ func (p *poll) Wait(ms int) ([]Event, error) {
 	return p.events, nil
 }
 
+func (p *poll) Park(ms int) ([]Event, error) { return p.Wait(ms) }
+
 func (p *poll) Wake() {
 	_, _ = unix.Write(p.waker, []byte{0}) // if it is full, the poller is awake
 }

@@ -36,6 +36,9 @@ type Poller interface {
 	// milliseconds for one, or without limit if ms is negative. Wake ends the wait with no event,
 	// and a signal with EINTR.
 	Wait(ms int) ([]Event, error)
+	// Park is Wait, but where it can, it waits in Go's own poller and so frees its thread at once.
+	// That costs more. A signal does not end it.
+	Park(ms int) ([]Event, error)
 	// Wake ends the wait under way, or else the next.
 	Wake()
 	Close() error
