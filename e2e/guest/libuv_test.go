@@ -1,0 +1,15 @@
+package guest
+
+import (
+	"testing"
+
+	"github.com/loopscope/loopscope/e2e/rig"
+)
+
+// This kernel has no uprobe_multi, and an older verifier.
+func TestLibuvIsTimedThroughPerfEvents(t *testing.T) {
+	subject := rig.Compile(t, "../libuv/testdata/subject.c", "-luv")
+	root := newRoot(t, "testdata/libuv-init", subject)
+	rig.Output(t, "install", subject, root+"/bin")
+	expect(t, boot(t, root), `"closing":{"count":8,`, `"peak_queued":10`, `"hold_thread":17`)
+}
