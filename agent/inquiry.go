@@ -113,13 +113,14 @@ func (q *inquiry) sample() (cost time.Duration) {
 	var open, framed bool
 	var taken time.Time
 	q.sampling.Lock()
-	place, err := q.samples.Sample(func() bool {
+	place, err := q.samples.Sample(func() (still bool) {
 		f.agent.locked(func() {
-			seen, open = f.loop.OpenStretch(q.stretch.start, probes.Now())
-			framed = f.framed
+			var now probes.Stretch
+			if now, still = f.loop.OpenStretch(q.stretch.start, probes.Now()); still {
+				seen, open, framed, taken = now, true, f.framed, time.Now()
+			}
 		})
-		taken = time.Now()
-		return open
+		return still
 	})
 	if open {
 		cost = time.Since(taken)

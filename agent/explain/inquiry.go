@@ -33,6 +33,7 @@ type Inquiry struct {
 	phases      [instrument.PhaseSlots]float64
 	callbacks   []uint64
 	first, last moment
+	taken       time.Time
 	failure     error
 }
 
@@ -42,8 +43,15 @@ func Begin(t *stack.Thread, pid, tid int) *Inquiry {
 }
 
 // Sample takes one sample. It drops it, with no error, if stillOpen is false once it is taken.
+// If it takes two, it asks after each, and keeps the last for which the answer was true.
 func (q *Inquiry) Sample(stillOpen func() bool) (Place, error) {
-	s, err := q.thread.SampleIf(stillOpen)
+	s, err := q.thread.SampleIf(func() bool {
+		open := stillOpen()
+		if open {
+			q.taken = time.Now()
+		}
+		return open
+	})
 	if errors.Is(err, stack.ErrUnwanted) {
 		return Place{}, nil
 	}
@@ -65,7 +73,8 @@ func (q *Inquiry) Sample(stillOpen func() bool) (Place, error) {
 
 func (q *Inquiry) add(s stack.Sample, weight float64) {
 	r := classify(s)
-	if r.meant == instrument.CauseIO || r.meant == instrument.CauseLock {
+	// After a sample that was slow to name, its descriptor may be another file's.
+	if (r.meant == instrument.CauseIO || r.meant == instrument.CauseLock) && time.Since(q.taken) < leastWeight {
 		r.target = Target(q.pid, q.tid, r.syscall, s.Syscall.Args)
 	}
 	if q.shares[r.seen] == nil {

@@ -72,6 +72,7 @@ func (p *profile) chief(cause instrument.Cause, syscall string) *sighting {
 	candidates = heaviest(candidates, func(s *sighting) [2]string { return [2]string{s.culprit().Function, s.culprit().File} })
 	candidates = heaviest(candidates, func(s *sighting) int { return s.culprit().Line })
 	candidates = prefer(candidates, func(s *sighting) bool { return s.note == "" })
+	candidates = prefer(candidates, func(s *sighting) bool { return s.target != "" })
 	return heaviest(candidates, func(s *sighting) *sighting { return s })[0]
 }
 

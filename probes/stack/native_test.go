@@ -6,8 +6,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -213,4 +216,40 @@ func TestOrigin(t *testing.T) {
 			t.Errorf("%#v: got %d, want %d", frame, got, want)
 		}
 	}
+}
+
+func TestStallThatEndsWhileTablesLoad(t *testing.T) {
+	s := start(t, shared, rig.Compile(t, nativeSource), "run")
+	want := marked(t, nativeSource, "tally")
+	s.expect(want)
+	rig.Eventually(t, "a sample", func() bool {
+		fresh, asked := attach(t, shared, s.program, s.tid, s.tid), 0
+		sample, err := fresh.SampleIf(func() bool { asked++; return asked == 1 })
+		if _, again := fresh.SampleIf(func() bool { return false }); again == nil {
+			t.Error("an unwanted sample was named")
+		}
+		return err == nil && asked == 2 && begins(sample, want)
+	})
+}
+
+func TestEverythingAtOnce(t *testing.T) {
+	u := New()
+	s := start(t, u, "node", script, "crunch")
+	want := marked(t, script, "scramble")
+	var all sync.WaitGroup
+	var hits atomic.Int32
+	for range 4 {
+		all.Go(func() {
+			thread := s.process.Thread(s.tid)
+			defer thread.Close() //nolint:errcheck // only read
+			for s.process.Warm(); len(s.process.Modules()) > 0; time.Sleep(time.Millisecond) {
+				if sample, _ := thread.Sample(); begins(sample, want) {
+					hits.Add(1)
+				}
+			}
+		})
+	}
+	defer all.Wait()
+	defer func() { must(t, errors.Join(u.Close(), s.process.Close())) }()
+	rig.Eventually(t, "samples", func() bool { return hits.Load() >= 100 })
 }

@@ -6,6 +6,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/loopscope/loopscope/probes/stack/cpython"
@@ -18,6 +19,8 @@ import (
 type Process struct {
 	unwinder *Unwinder
 	pid      int
+	// warm says that the search for an interpreter, which loads the largest tables, is done.
+	warm atomic.Bool
 
 	mu     sync.Mutex
 	space  *space
@@ -37,6 +40,7 @@ func (p *Process) Warm() {
 	p.unwinder.kernel.Warm()
 	s := p.current(false)
 	s.interpreter()
+	p.warm.Store(true)
 	for _, m := range s.mapped {
 		name := path.Base(m.Path)
 		if (m.Main || strings.HasPrefix(name, "libc.") || strings.HasPrefix(name, "libuv.")) && m.load() == nil {

@@ -125,7 +125,7 @@ func has(s Sample, function string) bool {
 
 // withoutIterator returns an unwinder that sees blocked threads as on a kernel before 6.1.
 func withoutIterator(t *testing.T) *Unwinder {
-	u := New()
+	u := &Unwinder{}
 	must(t, u.kernel.Close())
 	t.Cleanup(func() { must(t, u.Close()) })
 	return u

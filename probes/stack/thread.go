@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -47,29 +48,27 @@ func (t *Thread) Sample() (Sample, error) { return t.SampleIf(func() bool { retu
 var ErrUnwanted = errors.New("sample no longer wanted")
 
 // SampleIf is Sample, but asks wanted as soon as the stack is taken, before the work of naming it.
+// It may ask twice, and gives a stack for which the answer was yes.
 func (t *Thread) SampleIf(wanted func() bool) (Sample, error) {
 	w := walks.Get().(*walk)
 	defer w.recycle()
 	w.process, w.memory, w.space = t.process, target.Memory(t.tid), t.process.current(false)
-	w.interpreter = w.space.interpreter()
 
-	if err := t.capture.Capture(&w.snapshot); err != nil {
-		return Sample{}, fmt.Errorf("sample thread %d: %w", t.tid, err)
-	}
-	// Python's frames are not on the machine's stack, so they are read first, while they still agree.
-	var calls cpython.Stack
-	unread := w.err
-	if w.python != nil {
-		const tries = 4
-		for range tries {
-			w.heap.Reset()
-			if calls, unread = w.python.Stack(w.heap, t.ownID(), t.tid == t.process.pid); !errors.Is(unread, cpython.ErrTorn) {
-				break
-			}
+	// A process's first stall may end before its tables have loaded. A stack taken beforehand can
+	// still be named afterwards, unless it is Python's, whose frames are not on it.
+	var early capture.Snapshot
+	cold := !t.process.warm.Load() && t.capture.Capture(&early) == nil && wanted()
+	defer func() { clear(early.Stack) }()
+	w.interpreter = w.space.interpreter()
+	t.process.warm.Store(true)
+
+	err := t.capture.Capture(&w.snapshot)
+	calls, unread := t.pythonCalls(w)
+	if err != nil || !wanted() {
+		if !cold || w.python != nil {
+			return Sample{}, fmt.Errorf("sample thread %d: %w", t.tid, cmp.Or(err, ErrUnwanted))
 		}
-	}
-	if !wanted() {
-		return Sample{}, ErrUnwanted
+		w.snapshot, early = early, w.snapshot
 	}
 
 	s := Sample{Process: t.process, Runtime: w.runtime, Blocked: w.snapshot.Blocked, Syscall: w.snapshot.Syscall}
@@ -87,4 +86,20 @@ func (t *Thread) SampleIf(wanted func() bool) (Sample, error) {
 		s.Reason = stopped.Error()
 	}
 	return s, nil
+}
+
+// pythonCalls reads Python's frames, which must follow the capture at once if the two are to agree.
+// The error says why interpreted frames of any runtime are missing.
+func (t *Thread) pythonCalls(w *walk) (calls cpython.Stack, err error) {
+	if w.python == nil {
+		return calls, w.err
+	}
+	const tries = 4
+	for range tries {
+		w.heap.Reset()
+		if calls, err = w.python.Stack(w.heap, t.ownID(), t.tid == t.process.pid); !errors.Is(err, cpython.ErrTorn) {
+			break
+		}
+	}
+	return calls, err
 }

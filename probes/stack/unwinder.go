@@ -19,8 +19,12 @@ type Unwinder struct {
 	sourceMaps *v8.SourceMaps
 }
 
-// New returns an Unwinder that has loaded nothing yet.
-func New() *Unwinder { return &Unwinder{sourceMaps: v8.NewSourceMaps()} }
+// New returns an Unwinder that has loaded no tables yet.
+func New() *Unwinder {
+	u := &Unwinder{sourceMaps: v8.NewSourceMaps()}
+	go u.kernel.Warm()
+	return u
+}
 
 // Close releases all tables. Processes and threads are closed separately.
 func (u *Unwinder) Close() error {
