@@ -153,7 +153,9 @@ func (q *Inquiry) Fill(e *instrument.Event) {
 			e.Target = chief.target
 		}
 	}
-	e.Overload = e.Cause == instrument.CauseCPU && q.overloaded()
+	// A stall that was denied the CPU is blamed on its code only if it ran for long too.
+	denied := e.Cause == instrument.CausePreempted || e.Cause == instrument.CauseThrottled
+	e.Overload = (e.Cause == instrument.CauseCPU || denied && e.Culprit() != nil) && q.overloaded()
 }
 
 func (q *Inquiry) overloaded() bool {

@@ -48,13 +48,13 @@ def add_up(seconds: float) -> None:
 
 def query_cache(seconds: float) -> None:
     with slow_server(seconds, socket.AF_INET, ("127.0.0.1", 0)) as client:
-        print("target 127.0.0.1:%d" % client.getpeername()[1])
+        print(f"target 127.0.0.1:{client.getpeername()[1]}")
         client.recv(1)  # culprit query_cache
 
 
 def call_service(seconds: float) -> None:
     with slow_server(seconds, socket.AF_INET, ("127.0.0.1", 0)) as client:
-        print("target 127.0.0.1:%d" % client.getpeername()[1])
+        print(f"target 127.0.0.1:{client.getpeername()[1]}")
         client.settimeout(30)
         client.recv(1)  # culprit call_service
 
@@ -74,9 +74,9 @@ def shell_out(seconds: float) -> None:
 
 
 def lock_file(seconds: float) -> None:
-    holder = open("jobs.lock", "w")
+    holder = os.open("jobs.lock", os.O_CREAT)
     fcntl.flock(holder, fcntl.LOCK_EX)
-    soon(seconds, holder.close)
+    soon(seconds, lambda: os.close(holder))
     with open("jobs.lock") as file:
         fcntl.flock(file, fcntl.LOCK_EX)  # culprit lock_file
 
