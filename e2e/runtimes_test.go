@@ -128,10 +128,14 @@ func TestAsyncioBetweenLoopsIsNoStall(t *testing.T) {
 }
 
 func TestHandwrittenPythonLoopStalls(t *testing.T) {
-	r, _ := rig.Run(t, rig.Python, "testdata/handwritten.py")
+	r, _ := rig.Run(t, rig.Python, "testdata/handwritten.py", "0.3")
 	if stalls := r.Latest(instrument.Stall); len(stalls) != 1 || stalls[0].Cause != instrument.CauseSleep {
 		t.Errorf("%+v", stalls)
 	}
+
+	hung := rig.Start(t, rig.Command(rig.Python, "testdata/handwritten.py", "60"))
+	hung.Await("stalling")
+	watch(t, hung.PID()).AwaitEvent("the hang", ongoing(instrument.CauseSleep))
 }
 
 func TestForkedPythonChildrenAreNotHung(t *testing.T) {

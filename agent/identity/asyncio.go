@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,11 +19,16 @@ var (
 // Framed reports whether the loop on one of the process's pollers shows a known frame while it
 // runs. A Python program can have asyncio loaded and yet poll by itself. Such a poller lacks the
 // wake-up that theirs watch: a non-blocking socket pair in asyncio, and an eventfd in uvloop.
+// A poller of -1 stands for any.
 func (p *Process) Framed(poller int) bool {
 	if p.Runtime != Asyncio {
 		return p.Runtime.Framed
 	}
 	pid := p.Identity.PID
+	if poller < 0 {
+		all := Pollers(pid)
+		return len(all) == 0 || slices.ContainsFunc(all, p.Framed)
+	}
 	info := readProc(pid, "fdinfo/"+strconv.Itoa(poller))
 	if is, _ := isPoller(pid, pid, poller); !is || len(info) >= maxProcFile {
 		return true
