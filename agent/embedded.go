@@ -92,6 +92,7 @@ func (e *embedder) searchOnce(tries map[uint64]int) {
 	wanted, _ := record.Mapped(pid) // none, if the process may not be read
 	maps.DeleteFunc(tries, func(inode uint64, _ int) bool { return !wanted[inode] })
 	maps.DeleteFunc(wanted, func(inode uint64, _ bool) bool { return tries[inode] >= mostTries })
+	maps.DeleteFunc(wanted, func(uint64, bool) bool { return len(wanted) > mostEmbedded }) // the rest wait their turn
 	if len(wanted) == 0 {
 		return
 	}
@@ -137,7 +138,7 @@ func (e *embedder) add(view *record.View) bool {
 func (e *embedder) follow() {
 	a := e.agent
 	gap := max(min(a.options.Threshold/2, slowestTick), 10*time.Millisecond)
-	allowance, turning := reportBytes, true
+	allowance, turning := reportBytes, false
 	for following := true; following; {
 		last := a.stopping.Err() != nil
 		// A process whose loops are turning is there and is not frozen, which saves asking.
@@ -166,8 +167,7 @@ func (e *embedder) follow() {
 
 // remove sums up a loop that has ended, or whose watching has.
 func (e *embedder) remove(l *embedded, ended bool) {
-	if ended {
-		l.endEvents()
+	if l.sumUp(ended); ended {
 		e.agent.retire(l.snapshot(e.pool()))
 	} else {
 		e.agent.feed.End(l.snapshot(e.pool()))

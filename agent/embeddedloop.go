@@ -25,8 +25,9 @@ type embedded struct {
 	judge    instrument.Judge
 	reading  instrument.Reading
 	liveness instrument.Liveness
-	// frozenSince is zero unless the process is frozen.
+	// frozenSince is zero unless the process is frozen, and thawed says that it has been seen not to be.
 	frozenSince time.Time
+	thawed      bool
 
 	// early is the loop's last report of a stall that was not yet one by the agent's threshold.
 	early instrument.Event
@@ -70,7 +71,7 @@ func (l *embedded) observe(allowance *int, frozen bool) bool {
 	l.reading = l.view.Reading(l.view.Now(), time.Now())
 	switch {
 	case !frozen:
-		l.frozenSince = time.Time{}
+		l.frozenSince, l.thawed = time.Time{}, true
 	case l.frozenSince.IsZero():
 		l.frozenSince = l.reading.Time
 	}
@@ -87,7 +88,7 @@ func (l *embedded) observe(allowance *int, frozen bool) bool {
 	reading := l.reading
 	reading.Open = l.open(reading)
 	l.liveness = l.judge.Observe(reading)
-	return l.reading.Iterations != last.Iterations
+	return l.reading.Iterations != last.Iterations && !last.Time.IsZero()
 }
 
 // open returns for how long the loop has been unable to take an event.
@@ -141,13 +142,13 @@ func (l *embedded) raise(open time.Duration) {
 	e := instrument.Event{Type: instrument.Stall, ID: instrument.NewID(), State: instrument.Ongoing, Start: start, Cause: instrument.CauseUnknown}
 	if t.open != nil {
 		e = *t.open
-	} else if early := l.early; early.State == instrument.Ongoing && early.Start.Sub(start).Abs() < time.Millisecond {
+	} else if early := l.early; early.State == instrument.Ongoing && sameStart(early.Start, start) {
 		early.ID, t.theirs = e.ID, early.ID
 		e = early
 	}
 	e.DurationMS, e.Phase = instrument.Ms(l.reading.Time.Sub(e.Start)), l.view.Counters.CurrentPhase()
 	if !l.frozenSince.IsZero() {
-		e.Cause = instrument.CauseStopped
+		e.Cause, e.BeganBeforeAttach = instrument.CauseStopped, !l.thawed && open > l.reading.Open
 	}
 	if t.open == nil || isNews(l.lastStall, &e) {
 		l.publish(e)
@@ -156,8 +157,14 @@ func (l *embedded) raise(open time.Duration) {
 	}
 }
 
+// sameStart compares times that two processes have each worked out from one reading of a clock.
+func sameStart(a, b time.Time) bool { return a.Sub(b).Abs() < 5*time.Millisecond }
+
 func (l *embedded) publish(e instrument.Event) {
 	e.Identity = l.identity()
+	if open := l.reading.Open; e.Type == instrument.Stall && open > e.Duration() && sameStart(e.Start, l.reading.Time.Add(-open)) {
+		e.DurationMS = instrument.Ms(open) // it has gone on since the loop reported it
+	}
 	t, published := l.tracks[e.Type], l.agent.feed.Publish(e)
 	if t.open = published; e.State == instrument.Ended {
 		*t = track{ended: e.Start.Add(e.Duration())}
@@ -178,9 +185,14 @@ func (l *embedded) end(t *track) {
 	}
 }
 
-func (l *embedded) endEvents() {
+// sumUp reports the open events for the last time, as ended if the loop has.
+func (l *embedded) sumUp(ended bool) {
 	for _, t := range l.tracks {
-		l.end(t)
+		if ended {
+			l.end(t)
+		} else if t.open != nil {
+			l.publish(*t.open)
+		}
 	}
 }
 

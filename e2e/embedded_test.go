@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
@@ -96,6 +97,25 @@ func TestFrozenEmbeddedLoopsAreStalled(t *testing.T) {
 				return e.ID == stall.ID && e.State == instrument.Ended && e.Cause == instrument.CauseStopped
 			})
 		}
+	}
+}
+
+func TestEmbeddedLoopThatHungBeforeTheWatching(t *testing.T) {
+	p := startEmbedder(t)
+	p.Send("hang")
+	earlier := watch(t, p.PID())
+	hang := earlier.AwaitEvent("the hang", ongoing(instrument.CauseLock))
+	earlier.Stop()
+	p.Signal(syscall.SIGSTOP)
+	defer p.Signal(syscall.SIGCONT)
+	age := time.Since(hang.Start)
+
+	l := watch(t, p.PID())
+	if again := l.AwaitEvent("the same hang", ongoing(instrument.CauseLock)); again.Duration() < age || again.Culprit() == nil {
+		t.Errorf("after %v: %s", age, again.Summary)
+	}
+	if frozen := l.AwaitEvent("the other loop", ongoing(instrument.CauseStopped)); !frozen.BeganBeforeAttach {
+		t.Errorf("frozen before the watching: %s", frozen.Summary)
 	}
 }
 

@@ -45,9 +45,10 @@ func TestEveryJobGetsOneCallback(t *testing.T) {
 		results := make([]int, 5000)
 		for i := range results {
 			job := must(r.l.Work(background, func() error { results[i]++; return io.EOF }, func(err error) {
-				if err == io.EOF {
+				switch err {
+				case io.EOF:
 					results[i]++
-				} else if err == loop.ErrCanceled {
+				case loop.ErrCanceled:
 					results[i] += 2
 				}
 			}))

@@ -197,7 +197,9 @@ func (s *Stream) shutdown() error {
 	return nil
 }
 
-// End stops reading, and closes the stream once its queue has been written or has failed.
+// End stops reading, and closes the stream once its queue has been written or has failed. As with
+// any close of a TCP socket, input that is left unread resets the connection, which can cost the peer
+// the last of the output; where that matters, use CloseWrite and read to EOF.
 func (s *Stream) End() {
 	if s.out == nil {
 		s.Close()

@@ -4,30 +4,21 @@ import (
 	"flag"
 	"fmt"
 	"net/netip"
-	"runtime"
 	"slices"
 	"strconv"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/loopscope/loopscope/bench/measure"
 	"github.com/loopscope/loopscope/loop"
 )
 
-var (
-	span       = flag.Duration("span", 150*time.Millisecond, "how long a server is loaded in each round")
-	serverCore = flag.Int("core", -1, "keep the servers on this core; -1 lets them have all")
-)
+var span = flag.Duration("span", 150*time.Millisecond, "how long a server is loaded in each round")
 
 // load starts clients on l, which add to done for each unit of work.
 type load func(l *loop.Loop, server netip.AddrPort, done *int)
 
 // serverCosts returns, for each named server, its CPU time in µs for a unit of work in each round.
 func serverCosts(what string, names []string, start load) [][]float64 {
-	if *serverCore >= 0 {
-		defer pinThread(*serverCore)()
-	}
 	var contenders []func() float64
 	for _, name := range names {
 		port := strconv.Itoa(measure.FreePort())
@@ -35,7 +26,7 @@ func serverCosts(what string, names []string, start load) [][]float64 {
 		if name == "libuv" {
 			command = []string{libuv, "serve", port}
 		}
-		server := measure.Start(*serverCore, command...)
+		server := measure.Start(-1, command...)
 		defer server.Stop()
 		server.Await("ready")
 
@@ -58,19 +49,6 @@ func serverCosts(what string, names []string, start load) [][]float64 {
 	series := measure.Interleave(*rounds, contenders...)
 	show(what, "µs of CPU", names, series)
 	return series
-}
-
-// pinThread keeps the calling goroutine on one core, until undo is called.
-func pinThread(core int) (undo func()) {
-	runtime.LockOSThread()
-	var before, only unix.CPUSet
-	only.Set(core)
-	measure.Check(unix.SchedGetaffinity(0, &before))
-	measure.Check(unix.SchedSetaffinity(0, &only))
-	return func() {
-		measure.Check(unix.SchedSetaffinity(0, &before))
-		runtime.UnlockOSThread()
-	}
 }
 
 // unlessClosing ends the benchmark on any error but those of a client that is being closed.

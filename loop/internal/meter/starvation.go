@@ -66,7 +66,7 @@ func (s *starvation) follow(m *Monitor) bool {
 	switch {
 	case s.owner == nil:
 		if b.Waiting.Monitor == nil {
-			s.maxQueued = 0
+			s.holders, s.maxQueued = instrument.Starvation{}, 0
 		}
 	case s.owner != m:
 	case !b.Waiting.starved() && (!b.Served.starved() || b.Waiting.Monitor == nil):
