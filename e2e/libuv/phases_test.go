@@ -2,7 +2,6 @@ package libuv_test
 
 import (
 	"encoding/json"
-	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -13,13 +12,13 @@ import (
 
 // phasesOfStalls lists the phases of the stalls that the program made, as against a busy machine.
 func phasesOfStalls(report rig.Report) string {
-	var phases []instrument.Phase
+	var phases []string
 	for _, stall := range report.Latest(instrument.Stall) {
 		if stall.DurationMS >= 150 {
-			phases = append(phases, stall.Phase)
+			phases = append(phases, stall.Phase.String())
 		}
 	}
-	return fmt.Sprint(phases)
+	return strings.Join(phases, " ")
 }
 
 func checkTotals(t *testing.T, loop instrument.Summary, spent truth) {
@@ -38,7 +37,7 @@ func TestStallsNameAllSevenPhases(t *testing.T) {
 		spent := s.do("stalls")
 		s.do("random")
 		loop, report := s.finish()
-		equal(t, "the stalls' phases", phasesOfStalls(report), "[timers pending idle prepare poll pending check closing]")
+		equal(t, "the stalls' phases", phasesOfStalls(report), "timers pending idle prepare poll pending check closing")
 		checkTotals(t, loop, spent)
 	})
 }
@@ -47,7 +46,7 @@ func TestUvloop(t *testing.T) {
 	for name, python := range map[string]string{"stripped": rig.Python, "1.52": rig.Tool(t, "python3.13/bin/python3")} {
 		t.Run(name, func(t *testing.T) {
 			report, _ := rig.Run(t, python, "testdata/stalls.py")
-			equal(t, "the stalls' phases", phasesOfStalls(report), "[timers idle poll]")
+			equal(t, "the stalls' phases", phasesOfStalls(report), "timers idle poll")
 			phases := report.Loops[len(report.Loops)-1].Phases
 			for _, phase := range []instrument.Phase{instrument.Timers, instrument.Idle, instrument.Poll} {
 				within(t, "the longest pass of "+phase.String(), phases[phase].MaxMS, 155, 0.2)
