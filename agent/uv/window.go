@@ -19,12 +19,14 @@ type policy struct {
 	steady int
 	// window is how many are timed at a go above that.
 	window int
+	// hits is how many an admission makes.
+	hits int
 }
 
 // At 1.5 µs a hit, steady timing takes 1% of a core at most, and windows 0.3%.
 var (
-	phasePolicy = policy{steady: 7000, window: 800}
-	jobPolicy   = policy{steady: 2500, window: 250}
+	phasePolicy = policy{steady: 7000, window: 800, hits: 1}
+	jobPolicy   = policy{steady: 2500, window: 250, hits: 3}
 )
 
 const (
@@ -61,7 +63,8 @@ func (p *process) time(t timer, policy policy, seats *seats, active chan struct{
 	}
 	p.locked(func() { p.uprobes = uprobes })
 
-	for savings := policy.steady; ; {
+	// A quiet process soon saves up the rest, and a hot one should not pay for a whole second's worth.
+	for savings := policy.steady / 4; ; {
 		gate, err := seats.attach(p, active)
 		rest := retryAfter
 		switch {
@@ -91,7 +94,7 @@ func (p *process) runWindow(t timer, gate *libuv.Gate, seats *seats, policy poli
 	}) {
 		if spent = p.hold(gate, seats); spent {
 			// What came before the last window's worth was within the steady allowance.
-			paid = gate.Hits() - min(gate.Hits(), uint64(policy.window))
+			paid = gate.Hits() - min(gate.Hits(), uint64(policy.window*policy.hits))
 			p.drain(t, gate)
 		}
 		p.locked(func() { t.end(probes.Now()) })
