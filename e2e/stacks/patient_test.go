@@ -31,6 +31,9 @@ func admit(t *testing.T, source string, command ...string) *patient {
 	inScratch := append([]string{"--", "env", "--chdir", t.TempDir()}, command...)
 	p := &patient{Loopscope: rig.StartLoopscope(t, nil, "run", inScratch...), source: source}
 	p.Await("ready")
+	// Other work on the machine would make the cause "preempted". Where the kernel shares the CPU
+	// by session, this one asks for more of it.
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/autogroup", p.PID()), []byte("-15"), 0)
 	return p
 }
 
