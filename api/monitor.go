@@ -113,10 +113,11 @@ func (m *monitor) take(notice instrument.Notice, waiting <-chan instrument.Notic
 	}
 	for _, last := range ended {
 		t := m.tracks[last.Loop]
+		change.add(t, m.booked, true, false)
 		if last.Time.After(t.last.Time) {
-			t.advance(last, m.booked, m.scratch)
+			t.advance(last, last.Time, m.scratch)
 		}
-		change.add(t, m.booked, true, true)
+		change.add(t, last.Time, true, true)
 	}
 	m.save(change)
 }

@@ -33,18 +33,20 @@ func (s *Server) getSeries(ctx context.Context, in *struct {
 	if err != nil {
 		return nil, err
 	}
-	// The range shrinks to the loop's life. The summary of one that is no longer watched may be
-	// as old as the coarsest step.
-	now := time.Now()
-	end := latestOf(loop.Body.Time.Add(-tick/2), loop.Body.Start.Add(1))
-	if loop.Body.Now == nil && loop.Body.Liveness != instrument.LiveExited {
-		end = end.Add(Tiers[len(Tiers)-1].Step)
+	// The range shrinks to the loop's life.
+	end := loop.Body.Time
+	switch {
+	case loop.Body.Liveness == instrument.LiveExited:
+	case loop.Body.Now != nil: // the second under way has no reading yet
+		end = latestOf(end.Add(-tick/2), loop.Body.Start.Add(1))
+	default: // its summary may be as old as the coarsest step
+		end = earliestOf(end.Add(Tiers[len(Tiers)-1].Step), time.Now())
 	}
 	born := loop.Body.Start
 	if seen, _ := s.archive.history.FirstSeen(ctx, in.ID); !seen.IsZero() { // a failing history is reported below
 		born = earliestOf(born, seen)
 	}
-	from, to = latestOf(from, born), earliestOf(to, earliestOf(end, now))
+	from, to = latestOf(from, born), earliestOf(to, end)
 	if !from.Before(to) {
 		return answer(Series{Start: from, StepS: 1, Watched: []bool{}, Columns: map[string]map[string][]float32{}})
 	}

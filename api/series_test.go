@@ -92,6 +92,25 @@ func TestALoopKeepsItsPastAcrossARestart(t *testing.T) {
 	})
 }
 
+func TestALoopsLastMomentsAreKept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from := new(source)
+		l := from.add("a", instrument.LiveRunning)
+		s := start(t, from, Options{})
+		pass(2500 * time.Millisecond)
+		from.work(l, 40*time.Millisecond)
+		last := from.Loops()[0]
+		last.Liveness = instrument.LiveExited
+		from.change(func() { from.loops = nil })
+		from.End(last)
+		for _, want := range []string{"[0 0 40]", "[40]"} { // while it is listed, and from the history
+			pass(0)
+			expect(t, "busy time", fmt.Sprint(fetch[Series](t, s, "/loops/a-loop/series").Columns["time_ms"]["busy"]), want)
+			pass(time.Minute)
+		}
+	})
+}
+
 func TestACoarserTierStandsInForOneThatWasTrimmed(t *testing.T) {
 	history, begin := new(Memory), time.Now().Add(-time.Hour).Truncate(10*time.Minute)
 	bin := func(tier int, at time.Time) Bin { return point{{timeMS, "busy"}: 1}.bin("a", Tiers[tier].Step, at) }

@@ -62,6 +62,7 @@ func listen(t *testing.T, s *Server) *httptest.Server {
 func TestStream(t *testing.T) {
 	from := new(source)
 	a := from.add("a\ndata: b", instrument.LiveRunning)
+	a.ProcessStart = time.Now().Add(time.Hour) // so that nothing of it is looked up in the history
 	s := start(t, from, Options{})
 	server := listen(t, s)
 	first := openStream(t, server)

@@ -13,7 +13,7 @@ interface Vitals {
 }
 interface Trouble { id: string; state: string; start: string; duration_ms: number; cause?: string; summary: string }
 interface Pulse { now?: Vitals; heartbeat?: string; last_stall?: Trouble }
-interface Row extends Identity, Pulse { shared_poller?: boolean; quiet?: boolean }
+interface Row extends Identity, Pulse { shared_poller?: boolean; quiet?: boolean; time?: string }
 interface Spread { count: number; total_ms: number; p50_ms: number; p99_ms: number; max_ms: number }
 interface PhaseSummary extends Spread { includes?: string[]; estimated?: boolean }
 interface Loop extends Row {

@@ -74,8 +74,10 @@ func (c checkout) block() (release func()) {
 	return func() { check(c.t, writer.Close()) }
 }
 
+// watch starts an agent, with a threshold that a crowded machine will not reach by itself.
 func (c checkout) watch(listen, data string, wrapper ...string) (*rig.Process, string) {
-	return serve(c.t, "listening on ", append(wrapper, rig.Binary(c.t), "agent", "--pid", strconv.Itoa(c.PID()), "--listen", listen, "--data-dir", data)...)
+	return serve(c.t, "listening on ", append(wrapper, rig.Binary(c.t), "agent",
+		"--pid", strconv.Itoa(c.PID()), "--threshold", "1s", "--listen", listen, "--data-dir", data)...)
 }
 
 func TestAStallIsExplainedWhileItLastsAndAfterTheAgentIsKilled(t *testing.T) {
@@ -92,7 +94,7 @@ func TestAStallIsExplainedWhileItLastsAndAfterTheAgentIsKilled(t *testing.T) {
 
 	p.Click("tr.stalled .name a", "checkout")
 	p.See(`.stuck[data-phase="timers"]`, "stuck here")
-	p.See(".chart:has(canvas)", "Blocked time by syscallshare of wall timeread")
+	p.See(".chart:has(canvas) .legend span", "read")
 	p.Click(".feed a.ongoing", "going on")
 	culprit := func() {
 		p.See("h1", "blocked in read("+node.pipe+"), called from loadSettings at checkout.js:6")

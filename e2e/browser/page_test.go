@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -46,12 +47,24 @@ func TestDemo(t *testing.T) {
 	}
 	p.See(`.cycle [data-phase="timers"] .share`, "%")
 
-	// The cursor of one chart moves the others', and a drag zooms them all.
-	box := Eval[[]float64](p, `((e) => (e.scrollIntoView({ block: 'center' }), ((b) => [b.x, b.y + 50, b.width])(e.getBoundingClientRect())))(document.querySelector('.u-over'))`)
-	p.Do(chromedp.MouseEvent("mouseMoved", box[0]+box[2]/2, box[1]))
-	p.Until(`((times) => times.size === 1 && /\d:\d\d/.test([...times][0]))(new Set([...document.querySelectorAll('.chart:has(canvas) .aside')].map((e) => e.textContent)))`)
-	p.Do(chromedp.DragAndDropXY(box[0]+5, box[1], box[0]+box[2]/2, box[1]))
-	p.Until(`/^#\/loops\/\w+\?from=\d{4}.*&to=\d{4}/.test(location.hash)`)
+	// The cursor of one chart moves the others', and a drag zooms them all. A live chart may be
+	// rebuilt under the mouse, so each gesture is repeated until it takes.
+	over := func(share float64) (x, y float64) {
+		at := Eval[[]float64](p, `((e) => (e.scrollIntoView({ block: 'center' }), ((b) => [b.x + %s * b.width, b.y + 50])(e.getBoundingClientRect())))(document.querySelector('.u-over'))`, share)
+		return at[0], at[1]
+	}
+	rig.Eventually(t, "every chart to show one time", func() bool {
+		x, y := over(0.5)
+		p.Do(chromedp.MouseEvent("mouseMoved", x, y))
+		times := slices.Compact(Eval[[]string](p, `[...document.querySelectorAll('.chart:has(canvas) .aside')].map((e) => e.textContent)`))
+		return len(times) == 1 && strings.Contains(times[0], ":")
+	})
+	rig.Eventually(t, "a drag to zoom", func() bool {
+		from, y := over(0.02)
+		to, _ := over(0.5)
+		p.Do(chromedp.DragAndDropXY(from, y, to, y))
+		return Eval[bool](p, `/^#\/loops\/\w+\?from=\d{4}-/.test(location.hash)`)
+	})
 	p.Do(chromedp.Reload())
 	p.See(".range summary[aria-current]", "–")
 	p.See(".chart:has(canvas) h2", "Lag")

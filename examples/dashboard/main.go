@@ -26,8 +26,9 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	l.Every(20*time.Millisecond, func() {})
-	l.Every(2*time.Second, buildReport)
+	if _, err := l.Every(2*time.Second, buildReport); err != nil {
+		log.Fatal(err)
+	}
 
 	// Without LOOPSCOPE_TOKEN, the handler makes a token of its own.
 	loops := dashboard.New(loop.All(), api.Options{Token: os.Getenv("LOOPSCOPE_TOKEN")})

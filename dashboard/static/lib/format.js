@@ -64,7 +64,7 @@ export function processOf(id) {
 
 /** @param {Frame} frame */
 export function placeOf(frame) {
-  const file = frame.file ?? frame.module ?? '';
+  const file = frame.file ?? frame.module?.split('/').pop() ?? '';
   return frame.line ? `${file}:${frame.line}` : file;
 }
 

@@ -9,12 +9,21 @@ const palette = ['one', 'two', 'three', 'four', 'five', 'six', 'seven'];
 
 /** Reads a series by family. */
 export class Reader {
-  /** @param {Series} series */
-  constructor(series) {
+  /**
+   * @param {Series} series
+   * @param {{phase: string, ms: number}} [open] A pass still under way at the series' end, which its phase does not count yet.
+   */
+  constructor(series, open) {
     this.series = series;
     const { busy = [], wait = [], shared = [] } = this.family('time_ms');
     this.busy = series.watched.map((_, i) => busy[i] ?? 0);
     this.wall = this.busy.map((ms, i) => ms + (wait[i] ?? 0) + (shared[i] ?? 0));
+    const timed = { ...this.family('phase_ms') };
+    if (open) {
+      const last = series.watched.lastIndexOf(true);
+      timed[open.phase] = this.busy.map((_, i) => (timed[open.phase]?.[i] ?? 0) + (i === last ? open.ms : 0));
+    }
+    this.phases = this.parts(timed);
   }
 
   /** @param {string} name */
@@ -122,7 +131,7 @@ export const plots = [
     plot: (r, loop) => ({
       kind: 'stack', format: percent, least: 0.01, absent: asleep,
       lines: loop.phases
-        ? r.shares(r.parts(r.family('phase_ms')), [...PHASES, 'other'])
+        ? r.shares(r.phases, [...PHASES, 'other'])
         : r.shares({ busy: r.busy }, ['busy']),
     }),
   },
@@ -147,7 +156,7 @@ export const plots = [
       kind: 'stack', format: percent, least: 0.01,
       lines: r.shares(r.parts(largest(r.family('blocked_ms')))).filter((line) => line.name !== 'other'),
       absent: loop.runtime === 'embedded' && !r.series.columns.spent_ms
-        ? 'Not measured: the kernel’s view needs privilege. Run sudo loopscope agent on this host to see it.'
+        ? 'Not measured for an embedded loop. Open a stall to see the syscall that held it.'
         : 'No time blocked in a syscall was measured in this range.',
     }),
   },

@@ -24,7 +24,7 @@ const byName = (a, b) => Number(a.service > b.service) - Number(a.service < b.se
 /** @type {Column[]} */
 const columns = [
   {
-    key: 'state', title: 'State', hint: 'Worst first', rank: (row) => row.now?.severity ?? -1,
+    key: 'state', title: 'State', hint: 'Worst first', rank: (row) => row.now?.severity ?? Date.parse(row.time ?? ''), // past loops by when they were last seen
     stamp: (row) => `${row.now?.liveness}`, cell: (row) => badge(row.now?.liveness),
   },
   {
@@ -37,7 +37,7 @@ const columns = [
   {
     key: 'utilization', title: 'Utilization', hint: 'Busy time over wall time, in the last few seconds',
     rank: (row) => row.now?.utilization ?? -1, stamp: (row) => percent(row.now?.utilization),
-    cell: ({ now }) => (now?.utilization == null ? ABSENT : [meter(now.utilization, now.utilization > 0.9 ? 'warn' : 'accent'), h('span', {}, percent(now.utilization))]),
+    cell: ({ now }) => (now?.utilization == null ? ABSENT : [meter(now.utilization, now.utilization > 0.9 ? 'two' : 'accent'), h('span', {}, percent(now.utilization))]),
   },
   {
     key: 'lag', title: 'Lag p99', hint: 'How long an event waits for the loop, in the worst of the last ten seconds',
@@ -101,6 +101,7 @@ class Line {
       if (fresh !== this.stamps[i]) fill(this.cells[i], cell(this.row));
       this.stamps[i] = fresh;
     });
+    if (!this.row.now && this.row.time) fill(this.cells[2], h('small', {}, 'last seen ', when(this.row.time)));
     const beats = this.row.heartbeat ?? '';
     if (this.visible && this.drawn !== beats) drawHeartbeat(this.canvas, (this.drawn = beats));
   }

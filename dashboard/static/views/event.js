@@ -157,6 +157,6 @@ function flight(event) {
   return turns.length > 0 && card('The iterations before', 'oldest first', h('div', { class: 'scroll' }, h('table', { class: 'flight' },
     h('thead', {}, h('tr', {}, ['Before the stall', 'wait', ...used].map((name) => h('th', { class: 'number', scope: 'col' }, name)))),
     h('tbody', {}, turns.map((turn) => h('tr', {},
-      [Math.max(Date.parse(event.start) - Date.parse(turn.start), 0), turn.wait_ms, ...used.map((phase) => turn.phases_ms?.[phase])]
+      [Math.max(Date.parse(event.start) - Date.parse(turn.start), 0), turn.wait_ms, ...used.map((phase) => turn.phases_ms?.[phase] ?? 0)]
         .map((ms) => h('td', { class: 'number' }, duration(ms)))))))));
 }

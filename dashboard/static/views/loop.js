@@ -25,8 +25,8 @@ export function loopView(page) {
   const eventsCard = card('Events', h('a', { href: href('events', { loop: id, ...range }) }, 'All events of this loop'), list);
   eventsCard.classList.add('flush');
   const pair = h('div', { class: 'pair' }, card('The cycle', 'share of all time; the rings divide busy time', ring), eventsCard);
-  const content = h('div', { hidden: true }, notes, tiles, pair,
-    h('p', { class: 'muted tip' }, 'Drag across a chart to zoom. ▼ marks an event; click it to see the cause.'), grid);
+  const tip = h('p', { class: 'muted tip' });
+  const content = h('div', { hidden: true }, notes, tiles, pair, tip, grid);
 
   /** @type {Map<string, Chart>} */
   const charts = new Map();
@@ -41,7 +41,9 @@ export function loopView(page) {
     const [loop, series, events] = await Promise.all([
       get(`loops/${id}`, {}, signal), get(`loops/${id}/series`, range, signal), get('events', { loop: id, limit: MARKS, ...range }, signal),
     ]);
-    data = { loop, reader: new Reader(series), events: events.events, more: !!events.next };
+    const stall = range.to ? undefined : [...live.ongoing.values()].find((event) => event.loop === id && event.phase);
+    const open = stall?.phase ? { phase: stall.phase, ms: Math.max(Date.parse(loop.time) - Date.parse(stall.start), 0) } : undefined;
+    data = { loop, reader: new Reader(series, open), events: events.events, more: !!events.next };
     loaded = now();
     content.hidden = false;
     drawTop();
@@ -64,7 +66,7 @@ export function loopView(page) {
   }
 
   /** @param {NonNullable<typeof data>} loaded */
-  function drawCharts({ loop, reader, events }) {
+  function drawCharts({ loop, reader, events, more }) {
     const { start, step_s: step, watched } = reader.series;
     const backdrop = { times: watched.map((_, i) => Date.parse(start) / 1e3 + i * step), step, events };
     const wanted = (watched.includes(true) ? (loop.shared_poller ? sharedPlots : plots) : []).flatMap(({ title: name, hint, plot }) => {
@@ -72,6 +74,8 @@ export function loopView(page) {
       if (drawing && !charts.has(name)) charts.set(name, new Chart(name, hint, signal));
       return drawing ? [{ chart: /** @type {Chart} */ (charts.get(name)), drawing }] : [];
     });
+    fill(tip, wanted.length > 0 && 'Drag across a chart to zoom. ▼ marks an event; click it to see the cause.',
+      more && ` Only the latest ${MARKS} are marked; zoom in for earlier ones.`);
     arrange(grid, wanted.map(({ chart }) => chart.element));
     for (const { chart, drawing } of wanted) chart.show(drawing, backdrop);
   }
@@ -148,15 +152,14 @@ function phases(loop, reader, stall) {
     return [cycle([{ name: 'wait', share: utilization == null ? undefined : 1 - utilization }, { name: 'poll', share: utilization, stuck: !!stall }], utilization),
       h('p', { class: 'muted tip' }, 'This loop is not libuv’s, so all of its work counts as one phase.')];
   }
-  const spent = reader.parts(reader.family('phase_ms'));
   const stops = PHASES.map((name) => ({
     name, stuck: !!stall && (stall.phase ?? loop.phase) === name,
-    share: loop.phases?.[name] && wall ? sum(spent[name] ?? []) / wall : undefined,
+    share: loop.phases?.[name] && wall ? sum(reader.phases[name] ?? []) / wall : undefined,
     within: timed.find(([, phase]) => phase.includes?.includes(name))?.[0],
   }));
   const note = timed.length
     ? timed.some(([, phase]) => phase.estimated) && 'Estimated from samples, to keep the cost to the program low.'
     : `Phases are not measured: ${loop.phase_note ?? 'run loopscope doctor to see what this host allows'}.`;
-  const active = loop.now && loop.handles && `Active now: ${plural(sum(Object.values(loop.handles)), 'handle')}, ${plural(sum(Object.values(loop.requests ?? {})), 'request')}.`;
+  const active = loop.now && loop.liveness !== 'exited' && loop.handles && `Active now: ${plural(sum(Object.values(loop.handles)), 'handle')}, ${plural(sum(Object.values(loop.requests ?? {})), 'request')}.`;
   return [cycle(stops, utilization), h('p', { class: 'muted tip' }, active, ' ', note)];
 }
