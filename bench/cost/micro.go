@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"strconv"
 	"time"
 
@@ -43,29 +42,31 @@ func (b bench) spin() {
 	measure.AtMost("  loopscope over the uprobe pair", measure.Ratio(ours, theirs), 1.0/3)
 }
 
-// bystander times a tight loop of a program that is not watched, without and with an agent running.
-func (b bench) bystander(loop string, turns int) (without, with []float64) {
+// bystander times a tight loop of a program that is not watched: alone, with an agent running,
+// and under each further treatment.
+func (b bench) bystander(loop string, turns int, more ...treatment) [][]float64 {
 	measure.Pin(ownCore)
 	program, other := measure.Start(testCore, b.compile("micro")), measure.Start(-1, "sleep", "infinity")
 	defer program.Stop()
 	defer other.Stop()
-	series := measure.Interleave(*rounds,
-		timeTurns(program, loop, turns, os.Getpid(), measure.Untreated),
-		timeTurns(program, loop, turns, other.Process.Pid, measure.Watched(b.loopscope, 50*time.Millisecond)),
-	)
-	return series[0], series[1]
+	var contenders []func() float64
+	for _, treat := range append([]treatment{measure.Untreated, measure.Watched(b.loopscope, 50*time.Millisecond)}, more...) {
+		contenders = append(contenders, timeTurns(program, loop, turns, other.Process.Pid, treat))
+	}
+	return measure.Interleave(*rounds, contenders...)
 }
 
 func (b bench) syscallCost() measure.Estimate {
-	without, with := b.bystander("syscall", 300_000)
-	measure.Show("unwatched process: a null syscall, ns", measure.Median(without))
-	return measure.Median(measure.Minus(with, without))
+	series := b.bystander("syscall", 300_000)
+	measure.Show("unwatched process: a null syscall, ns", measure.Median(series[0]))
+	return measure.Median(measure.Minus(series[1], series[0]))
 }
 
 // host measures what processes that are not watched pay.
 func (b bench) host() {
 	measure.AtMost("  added by loopscope, ns", b.syscallCost(), 110)
-	without, with := b.bystander("pingpong", 20_000)
-	measure.Show("unwatched processes: a pipe round trip on one core, ns", measure.Median(without))
-	measure.AtMost("  with loopscope, over without", measure.Ratio(with, without), 1.10)
+	series := b.bystander("pingpong", 20_000, emptySchedulerProbes)
+	measure.Show("unwatched processes: a pipe round trip on one core, ns", measure.Median(series[0]))
+	measure.AtMost("  with loopscope, over without", measure.Ratio(series[1], series[0]), 1.10)
+	measure.Show("  with only empty programs on its two scheduler hooks", measure.Ratio(series[2], series[0]))
 }
