@@ -34,6 +34,7 @@ func TestCollector(t *testing.T) {
 		"http":    {"OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318"},
 		"grpc":    {"OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4317", "OTEL_EXPORTER_OTLP_PROTOCOL=grpc", "OTEL_EXPORTER_OTLP_COMPRESSION=gzip"},
 		"address": {"OTEL_EXPORTER_OTLP_ENDPOINT=127.0.0.1:4317", "OTEL_EXPORTER_OTLP_PROTOCOL=grpc", "OTEL_EXPORTER_OTLP_INSECURE=true"},
+		"untidy":  {"OTEL_EXPORTER_OTLP_ENDPOINT= http://127.0.0.1:4318/\r", "OTEL_EXPORTER_OTLP_TIMEOUT=9000 "},
 		"default": {"OTEL_TRACES_EXPORTER=otlp", "OTEL_METRICS_EXPORTER=otlp", "OTEL_LOGS_EXPORTER=otlp"},
 	} {
 		t.Run(name, func(t *testing.T) { isolated(t, func() { testCollector(t, environment) }) })

@@ -77,6 +77,9 @@ func TestBadVariablesAreNamed(t *testing.T) {
 		"OTEL_EXPORTER_OTLP_PROTOCOL":           "gprc",
 		"OTEL_EXPORTER_OTLP_CERTIFICATE":        os.DevNull,
 		"OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE": "missing.pem",
+		"OTEL_EXPORTER_OTLP_HEADERS":            "Authorization: Bearer secret",
+		"OTEL_EXPORTER_OTLP_LOGS_HEADERS":       "Authorization: Basic secret==",
+		"OTEL_EXPORTER_OTLP_TRACES_HEADERS":     "a=b,key=secret%",
 		"OTEL_EXPORTER_OTLP_TIMEOUT":            "5s",
 		"OTEL_METRIC_EXPORT_INTERVAL":           "0",
 	} {
@@ -107,8 +110,8 @@ func startTLS(t *testing.T) *otlptest.Receiver {
 		must(t, os.WriteFile(file, pem.EncodeToMemory(block), 0o600))
 		t.Setenv("OTEL_EXPORTER_OTLP_"+option, file)
 	}
-	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20abc")
-	t.Setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20abc,") // as people leave them
+	t.Setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip\r")
 	return receiver
 }
 

@@ -25,6 +25,7 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"golang.org/x/net/http/httpguts"
 )
 
 // Signal is a kind of telemetry.
@@ -67,6 +68,9 @@ func FromEnvironment(ctx context.Context) (c Clients, err error) {
 	}
 	if env.err != nil {
 		return Clients{}, env.err
+	}
+	if traces != nil || logs != nil || metrics != nil {
+		tidy()
 	}
 
 	var errs [3]error
@@ -120,7 +124,20 @@ func (e *environment) fail(name, format string, args ...any) {
 	e.err = cmp.Or(e.err, fmt.Errorf("%s: %w", name, fmt.Errorf(format, args...)))
 }
 
-func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+// variable returns a value without the space, carriage return or last comma that a file may leave on it.
+func variable(name string) string {
+	return strings.TrimRight(strings.TrimSpace(os.Getenv(name)), ", ")
+}
+
+// tidy has the SDK read what this package has. For a stray space, its log exporters would drop an
+// endpoint and send to their default one, and for a last comma drop all headers.
+func tidy() {
+	for _, entry := range os.Environ() {
+		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "OTEL_EXPORTER_OTLP_") && value != variable(name) {
+			_ = os.Setenv(name, variable(name)) // the name is valid, since it was set
+		}
+	}
+}
 
 // setting returns the signal's own variable for an option if it is set, and otherwise the common one.
 func setting(signal Signal, option string) (name, value string) {
@@ -156,6 +173,7 @@ func (e *environment) route(signal Signal) *route {
 	if !wanted(signal) {
 		return nil
 	}
+	e.checkHeaders(signal)
 	timeout, _ := setting(signal, "TIMEOUT")
 	r := &route{tls: e.tls(signal), timeout: e.milliseconds(timeout, 10*time.Second)}
 	switch name, protocol := setting(signal, "PROTOCOL"); strings.ToLower(protocol) {
@@ -182,6 +200,21 @@ func (e *environment) route(signal Signal) *route {
 	// The value is not quoted, since it may hold a password.
 	e.fail(name, "want a URL such as http://localhost:4318")
 	return r
+}
+
+// checkHeaders refuses a header that the SDK would leave out. It quotes none, since they hold secrets.
+func (e *environment) checkHeaders(signal Signal) {
+	name, headers := setting(signal, "HEADERS")
+	if headers == "" {
+		return
+	}
+	for i, header := range strings.Split(headers, ",") {
+		key, escaped, found := strings.Cut(header, "=")
+		value, err := url.PathUnescape(strings.TrimSpace(escaped))
+		if !found || err != nil || !httpguts.ValidHeaderFieldName(strings.TrimSpace(key)) || !httpguts.ValidHeaderFieldValue(value) {
+			e.fail(name, "header %d is not key=value, with any comma or percent sign in the value percent-encoded", i+1)
+		}
+	}
 }
 
 // tls returns nil unless a certificate is set.
