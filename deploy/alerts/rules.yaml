@@ -53,6 +53,14 @@ groups:
         annotations:
           summary: "One job in ten waits over {{ $value | humanizeDuration }} for a pool thread of {{ $labels.service_name }}"
 
+      # Only jobs that finish are timed, so the rule above cannot see a pool whose threads all hang.
+      - alert: ThreadPoolBacklog
+        expr: eventloop_pool_queue_depth > 0 and eventloop_pool_busy >= eventloop_pool_size
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service_name }} (pid {{ $labels.process_pid }}) has no free pool thread, and {{ $value }} jobs wait"
+
       - alert: LoopscopeDropping
         expr: rate(loopscope_dropped_total[5m]) > 0
         for: 10m

@@ -85,6 +85,22 @@ tests:
           - exp_labels: {severity: warning, service_name: api}
             exp_annotations: {summary: One job in ten waits over 625ms for a pool thread of api}
 
+  - name: a pool that finishes nothing
+    interval: 1m
+    input_series:
+      - {series: 'eventloop_pool_queue_depth{service_name="api",process_pid="7"}', values: 0+2x20}
+      - {series: 'eventloop_pool_busy{service_name="api",process_pid="7"}', values: 4x20}
+      - {series: 'eventloop_pool_size{service_name="api",process_pid="7"}', values: 4x20}
+      - {series: 'eventloop_pool_queue_depth{service_name="calm",process_pid="8"}', values: 3x8 0 3x10}
+      - {series: 'eventloop_pool_busy{service_name="calm",process_pid="8"}', values: 4x20}
+      - {series: 'eventloop_pool_size{service_name="calm",process_pid="8"}', values: 4x20}
+    alert_rule_test:
+      - alertname: ThreadPoolBacklog
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, service_name: api, process_pid: "7"}
+            exp_annotations: {summary: "api (pid 7) has no free pool thread, and 30 jobs wait"}
+
   - name: loopscope's own troubles
     interval: 1m
     input_series:
