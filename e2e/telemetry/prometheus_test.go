@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -113,14 +114,21 @@ func testPrometheus(t *testing.T) {
 			return bytes.Count(rules, []byte(`"health":"ok"`)) == bytes.Count(rules, []byte(`"health":`))
 		})
 	}
-	for _, total := range []string{
-		"time_seconds_total", "busy_time_seconds_total", "blocked_time_seconds_total", "lag_seconds_bucket", "lag_seconds_sum",
-		"phase_duration_seconds_bucket", "phase_duration_seconds_sum", "pool_queue_duration_seconds_bucket", "pool_run_duration_seconds_sum",
-	} {
-		equal(t, "times that "+total+" shrank", classic.query(t, "resets(eventloop_"+total+"[5m])"), 0)
-	}
+	noTotalShrank(t, classic)
 	t.Log(classic.query(t, `count({service_name="checkout"})`), "series with classic histograms,", native.query(t, `count({service_name="checkout"})`), "with native")
 	testPage(t)
+}
+
+// noTotalShrank checks for what Prometheus would take for a restart, and count all over again.
+func noTotalShrank(t *testing.T, p prometheus) {
+	t.Helper()
+	var names struct{ Data []string }
+	getJSON(t, string(p)+"label/__name__/values", &names)
+	for _, name := range names.Data {
+		if regexp.MustCompile(`^(nodejs_)?eventloop_.*_(total|bucket|sum|count)$`).MatchString(name) {
+			equal(t, "times that "+name+" shrank", p.query(t, "resets("+name+"[5m])"), 0)
+		}
+	}
 }
 
 // dashboardQueries returns every query of the Grafana dashboard, with its variables filled in.

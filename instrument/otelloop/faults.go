@@ -91,12 +91,19 @@ func (f *faults) abandon(last *instrument.Snapshot) {
 	for _, kind := range []instrument.EventType{instrument.Stall, instrument.Spin, instrument.PoolStarved} {
 		key := faultKey{last.Loop, kind}
 		fault := f.open[key]
-		if fault == nil {
-			continue
+		if fault == nil || kind == instrument.PoolStarved && last.Pool != nil && last.Pool.Queued > 0 {
+			continue // a pool may stay starved after the loop that spoke for it has ended
 		}
 		delete(f.open, key)
-		if e := *fault.latest; kind == instrument.Stall && last.Open > e.Duration() {
-			e.DurationMS = instrument.Ms(last.Open)
+		e, length := *fault.latest, time.Duration(0)
+		switch {
+		case kind == instrument.Stall:
+			length = last.Open
+		case kind == instrument.Spin && last.Liveness == instrument.LiveSpinning:
+			length = last.Time.Sub(e.Start)
+		}
+		if length > e.Duration() {
+			e.DurationMS = instrument.Ms(length)
 			e.Seal(last.Time)
 			fault.latest = &e
 		}

@@ -79,6 +79,27 @@ func TestEveryFaultHasOneSpan(t *testing.T) {
 	has(t, lengths, map[string]any{"stall2": "9s", "stall3": "102ms", "stall4": "1.2s", "stall5": "104ms", "next": "105ms"})
 }
 
+func TestFaultsThatOutlastTheirLastReport(t *testing.T) {
+	receiver, source := otlptest.Start(t), new(source)
+	_, stop := exportTo(t, receiver, source)
+
+	spin, last := stall(1, instrument.Ongoing, 1000), snapshot(1) // still spins when the watching stops
+	spin.Type, last.Liveness, last.Time = instrument.Spin, instrument.LiveSpinning, epoch.Add(time.Minute)
+	source.Publish(spin)
+	source.End(last)
+
+	starved := stall(2, instrument.Ongoing, 200) // its loop ends, and its process goes on
+	starved.Type = instrument.PoolStarved
+	source.Publish(starved)
+	source.End(exited(snapshot(2)))
+	starved.State, starved.DurationMS = instrument.Ended, 3000
+	source.Publish(starved)
+	stop()
+
+	equal(t, "spin", only(t, receiver.Spans("eventloop.spin")).EndTimestamp().AsTime(), last.Time)
+	equal(t, "starvation", only(t, receiver.Spans("eventloop.pool_starved")).Attrs["eventloop.fault.duration"], any(3.0))
+}
+
 func TestFoldedStormKeepsItsCount(t *testing.T) {
 	receiver, source := otlptest.Start(t), new(source)
 	_, stop := exportTo(t, receiver, source)

@@ -27,6 +27,8 @@ type metric struct {
 	stalls bool
 	// shared marks what is known even of a poller that threads share, and live what ends with the loop.
 	shared, live bool
+	// provisional marks a total that includes the stretch under way, which a source may revise.
+	provisional bool
 	// read adds the points that were measured.
 	read func(s *instrument.Snapshot, out *points)
 }
@@ -59,7 +61,7 @@ var loopMetrics = []*metric{{
 	help: "Busy time over wall time in the last few seconds.",
 	read: func(s *instrument.Snapshot, out *points) { out.number("", s.Recent) },
 }, {
-	name: "eventloop.time", unit: "s", kind: counter, by: "eventloop.state",
+	name: "eventloop.time", unit: "s", kind: counter, by: "eventloop.state", provisional: true,
 	help: "Time spent busy, and waiting in the poller.",
 	read: func(s *instrument.Snapshot, out *points) {
 		out.number("busy", s.Busy.Seconds())
@@ -74,7 +76,7 @@ var loopMetrics = []*metric{{
 	help: "Events that the poller returned.",
 	read: func(s *instrument.Snapshot, out *points) { out.number("", float64(s.Events)) },
 }, {
-	name: "eventloop.lag", unit: "s", kind: histogram, stalls: true,
+	name: "eventloop.lag", unit: "s", kind: histogram, stalls: true, provisional: true,
 	help: "How long an event arriving at a random moment would wait. One count for each microsecond.",
 	read: func(s *instrument.Snapshot, out *points) {
 		lag := s.Lag()
@@ -89,11 +91,11 @@ var loopMetrics = []*metric{{
 	help: "Age of the busy stretch under way, or 0 during a wait.",
 	read: func(s *instrument.Snapshot, out *points) { out.number("", s.Open.Seconds()) },
 }, {
-	name: "eventloop.busy.time", unit: "s", kind: counter, by: keyCause,
+	name: "eventloop.busy.time", unit: "s", kind: counter, by: keyCause, provisional: true,
 	help: "Busy time by where it went.",
 	read: func(s *instrument.Snapshot, out *points) { seconds(s.Spent, out) },
 }, {
-	name: "eventloop.blocked.time", unit: "s", kind: counter, by: keySyscall,
+	name: "eventloop.blocked.time", unit: "s", kind: counter, by: keySyscall, provisional: true,
 	help: "Busy time spent blocked in a system call.",
 	read: func(s *instrument.Snapshot, out *points) { seconds(s.Blocked, out) },
 }, {
@@ -168,7 +170,7 @@ var loopMetrics = []*metric{{
 		}
 	},
 }, {
-	name: "nodejs.eventloop.time", unit: "s", kind: counter, by: "nodejs.eventloop.state",
+	name: "nodejs.eventloop.time", unit: "s", kind: counter, by: "nodejs.eventloop.state", provisional: true,
 	help: "Cumulative duration of time the event loop has been in each state.",
 	read: func(s *instrument.Snapshot, out *points) {
 		if s.Runtime == instrument.RuntimeNode {

@@ -18,6 +18,8 @@ type point struct {
 	// value is a number, or a histogram's sum.
 	value float64
 	start time.Time
+	// over says that the series has ended, and so has no value.
+	over bool
 	// The rest is an exponential histogram at instrument.Scale.
 	count, zeros uint64
 	offset       int32
@@ -47,9 +49,34 @@ func (p *points) buckets(label string, h *instrument.Histogram, sum float64) {
 	p.number(label, sum)
 	last := &p.list[len(p.list)-1]
 	last.zeros, last.offset, last.counts = h.Exponential()
-	last.count = last.zeros
-	for _, n := range last.counts {
-		last.count += n
+	last.addUp()
+}
+
+func (p *point) sameSeries(q point) bool { return p.metric == q.metric && p.label == q.label }
+
+// raise makes every part of p at least that of an earlier point of its series.
+func (p *point) raise(earlier *point) {
+	p.value, p.zeros = max(p.value, earlier.value), max(p.zeros, earlier.zeros)
+	if len(p.counts) == 0 {
+		p.offset, p.counts = earlier.offset, earlier.counts
+	} else if len(earlier.counts) > 0 {
+		offset := min(p.offset, earlier.offset)
+		counts := make([]uint64, max(int(p.offset-offset)+len(p.counts), int(earlier.offset-offset)+len(earlier.counts)))
+		copy(counts[p.offset-offset:], p.counts)
+		for i, n := range earlier.counts {
+			j := i + int(earlier.offset-offset)
+			counts[j] = max(counts[j], n)
+		}
+		p.offset, p.counts = offset, counts
+	}
+	p.addUp()
+}
+
+// addUp derives count from the buckets.
+func (p *point) addUp() {
+	p.count = p.zeros
+	for _, n := range p.counts {
+		p.count += n
 	}
 }
 
@@ -57,13 +84,13 @@ func (p *points) buckets(label string, h *instrument.Histogram, sum float64) {
 func (p point) since(earlier *point) point {
 	p.value = max(p.value-earlier.value, 0)
 	p.zeros -= min(p.zeros, earlier.zeros)
-	p.count, p.counts = p.zeros, slices.Clone(p.counts)
+	p.counts = slices.Clone(p.counts)
 	for i := range p.counts {
 		if j := i + int(p.offset-earlier.offset); j >= 0 && j < len(earlier.counts) {
 			p.counts[i] -= min(p.counts[i], earlier.counts[j])
 		}
-		p.count += p.counts[i]
 	}
+	p.addUp()
 	for len(p.counts) > 0 && p.counts[len(p.counts)-1] == 0 {
 		p.counts = p.counts[:len(p.counts)-1]
 	}
@@ -81,6 +108,11 @@ type reading struct {
 	points     []point
 	// exemplars belong to the metrics in which stalls show.
 	exemplars []exemplar
+}
+
+// dropOver removes the ends of series, for an output in which a series ends by being left out.
+func (r *reading) dropOver() {
+	r.points = slices.DeleteFunc(r.points, func(p point) bool { return p.over })
 }
 
 // attributesOf returns all of a point's attributes, in buffer.

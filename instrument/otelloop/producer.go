@@ -23,6 +23,7 @@ func (t *Telemetry) Produce(context.Context) ([]metricdata.ScopeMetrics, error) 
 	index := map[*metric]int{}
 	for _, subject := range t.subjects(t.source.Loops(), ended) {
 		r := t.read(subject, nil)
+		r.dropOver()
 		t.stream.settle(subject, t.stream.news(subject, &r))
 		for i := range r.points {
 			p := &r.points[i]

@@ -49,6 +49,7 @@ func (t *Telemetry) gather() ([]*dto.MetricFamily, error) {
 	var r reading
 	for _, subject := range slices.Backward(subjects) {
 		r = t.read(subject, r.points)
+		r.dropOver()
 		if s := subject.snapshot; s != nil {
 			if subject.pool {
 				// The labels cannot tell the pools of two processes that had one pid. The later comes first.

@@ -3,6 +3,7 @@ package otelloop
 import (
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -67,7 +68,9 @@ func TestEndedLoopIsExportedOnce(t *testing.T) {
 
 	equal(t, "iterations", only(t, receiver.Points("eventloop.iterations")).Value, 1)
 	equal(t, "exited", only(t, receiver.Points("eventloop.liveness", "eventloop.liveness.state", "exited")).Value, 1)
-	equal(t, "utilization after the exit", len(receiver.Points("eventloop.utilization")), 0)
+	for _, name := range []string{"eventloop.utilization", "eventloop.busy.age", "eventloop.pool.queue.depth"} {
+		equal(t, name+" is marked as ended", only(t, receiver.Points(name)).NoValue, true)
+	}
 	equal(t, "failures", receiver.Points("loopscope.export.failures", "loopscope.export.signal", "metrics")[0].Value, 1)
 }
 
@@ -136,6 +139,9 @@ func TestDeltasAddUp(t *testing.T) {
 	} {
 		var got instrument.Histogram
 		from := epoch
+		if strings.HasPrefix(name, "eventloop.pool.") {
+			from = exporter.telemetry.health.start.UTC()
+		}
 		for _, p := range receiver.Points(name) {
 			equal(t, "start", p.Start, from)
 			from = p.Time
@@ -146,4 +152,18 @@ func TestDeltasAddUp(t *testing.T) {
 		}
 		equal(t, name, got.Counts, want.Counts)
 	}
+}
+
+// A restarted agent counts a pool's jobs from zero, which a receiver learns from the start time.
+func TestPoolTotalsStartWhenCountingDid(t *testing.T) {
+	embedded := snapshot(2)
+	embedded.Runtime = instrument.RuntimeEmbedded
+	receiver, began := otlptest.Start(t), time.Now()
+	_, stop := exportTo(t, receiver, new(source).set(snapshot(1), embedded))
+	stop()
+	start := func(service string) time.Time {
+		return only(t, receiver.Points("eventloop.pool.run.duration", "service.name", service)).Start
+	}
+	equal(t, "counted before the watching", start("api1").Before(began), false)
+	equal(t, "an embedded pool's start", start("api2"), epoch)
 }

@@ -1,6 +1,7 @@
 package otelloop
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"slices"
@@ -84,6 +85,9 @@ func (r *resources) overriding(id *instrument.Identity) *resource.Resource {
 	return resource.NewWithAttributes(semconv.SchemaURL, append(blanks, r.of(id)...)...)
 }
 
+// runtimeNames has the runtimes that their own SDKs call by another name.
+var runtimeNames = map[string]string{instrument.RuntimeNode: "nodejs", instrument.RuntimeEmbedded: "go", "python": "cpython"}
+
 func processAttributes(id *instrument.Identity) []attribute.KeyValue {
 	var program, created string
 	if id.Executable != "" {
@@ -92,17 +96,13 @@ func processAttributes(id *instrument.Identity) []attribute.KeyValue {
 	if !id.ProcessStart.IsZero() {
 		created = id.ProcessStart.UTC().Format("2006-01-02T15:04:05.000Z")
 	}
-	runtime := id.Runtime
-	if runtime == instrument.RuntimeNode {
-		runtime = "nodejs" // as Node's own SDK has it
-	}
 	return known(
 		text(semconv.ServiceNameKey, id.Service),
 		semconv.ProcessPID(id.PID),
 		semconv.ProcessCreationTime(created),
 		text(semconv.ProcessExecutableNameKey, program),
 		text(semconv.ProcessExecutablePathKey, id.Executable),
-		text(semconv.ProcessRuntimeNameKey, runtime),
+		text(semconv.ProcessRuntimeNameKey, cmp.Or(runtimeNames[id.Runtime], id.Runtime)),
 		text(semconv.ProcessRuntimeVersionKey, id.RuntimeVersion),
 		text(semconv.ContainerIDKey, id.Container),
 		text(semconv.ContainerNameKey, id.ContainerName),

@@ -107,11 +107,8 @@ func (st *stream) news(subject subject, r *reading) told {
 		if before.time.IsZero() {
 			continue
 		}
-		for j := range before.points {
-			if q := &before.points[j]; q.metric == p.metric && q.label == p.label {
-				*p = p.since(q)
-				break
-			}
+		if j := slices.IndexFunc(before.points, p.sameSeries); j >= 0 {
+			*p = p.since(&before.points[j])
 		}
 		p.start = before.time
 	}

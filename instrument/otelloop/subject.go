@@ -29,6 +29,7 @@ type subject struct {
 // A loop in both lists counts as ended. Of too many running loops the oldest stay, so that series
 // do not come and go.
 func (t *Telemetry) subjects(running, ended []*instrument.Snapshot) []subject {
+	t.peaks.keep(slices.Concat(running, ended))
 	over := make(map[string]bool, len(ended))
 	for _, s := range ended {
 		over[s.Loop] = true
@@ -86,18 +87,30 @@ func (t *Telemetry) read(subject subject, buffer []point) reading {
 	r, metrics := reading{time: s.Time}, loopMetrics
 	out.start = s.Since
 	if subject.pool {
-		// A pool outlives any one loop.
-		metrics, out.start = poolMetrics, cmp.Or(s.ProcessStart, t.health.start)
+		metrics, out.start = poolMetrics, t.poolStart(s)
 	} else {
 		r.attributes, r.exemplars = loopAttributes(&s.Identity), t.exemplars.of(s.Loop)
 	}
 	for _, out.metric = range metrics {
-		unknown := s.SharedPoller && !subject.pool && !out.metric.shared
-		over := s.Liveness == instrument.LiveExited && out.metric.live
-		if !unknown && !over {
+		if !s.SharedPoller || subject.pool || out.metric.shared {
 			out.metric.read(s, &out)
 		}
 	}
 	r.points = out.list
+	for i := range r.points {
+		r.points[i].over = s.Liveness == instrument.LiveExited && r.points[i].metric.live
+	}
+	if !subject.pool {
+		t.peaks.hold(s.Loop, r.points)
+	}
 	return r
+}
+
+// poolStart returns the time from which a pool's totals add up. A pool outlives any one loop.
+// An embedded one has always counted, and any other is counted only while it is watched.
+func (t *Telemetry) poolStart(s *instrument.Snapshot) time.Time {
+	if s.Runtime == instrument.RuntimeEmbedded && !s.ProcessStart.IsZero() || s.ProcessStart.After(t.health.start) {
+		return s.ProcessStart
+	}
+	return t.health.start
 }

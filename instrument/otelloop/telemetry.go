@@ -32,6 +32,7 @@ type Telemetry struct {
 	source    instrument.Source
 	health    *health
 	exemplars exemplars
+	peaks     peaks
 	// stream is nil if metrics are only scraped. exporting is held during its exports.
 	stream    *stream
 	exporting sync.Mutex

@@ -36,6 +36,8 @@ type Point struct {
 	Start, Time     time.Time
 	Value           float64
 	Histogram       pmetric.ExponentialHistogramDataPoint
+	// NoValue marks the end of a series.
+	NoValue bool
 }
 
 // Receiver takes OTLP over HTTP on loopback.
@@ -219,7 +221,7 @@ func pointsOf(metric pmetric.Metric, resource map[string]any) (points []Point) {
 		}
 	}
 	for _, n := range numbers.All() {
-		add(n.Attributes(), n.StartTimestamp(), n.Timestamp(), n.DoubleValue())
+		add(n.Attributes(), n.StartTimestamp(), n.Timestamp(), n.DoubleValue()).NoValue = n.Flags().NoRecordedValue()
 	}
 	return points
 }
