@@ -107,8 +107,9 @@ func TestKernelOnlyChosenProcessesAreWatched(t *testing.T) {
 func TestKernelIdleLoopIsFoundWithoutASyscall(t *testing.T) {
 	p := startPuppet(t)
 	p.do("cpu 1")
-	l := watch(t, p.pid, "--duration", slack(300*time.Millisecond).String())
-	l.Wait()
+	l := watch(t, p.pid)
+	l.Await("is idle")
+	l.Stop()
 	if loop := onlyLoop(t, l.Report()); loop.Liveness != instrument.LiveIdle || loop.Iterations != 0 || *loop.Utilization != 0 {
 		t.Errorf("%+v", loop)
 	}

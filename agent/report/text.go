@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -63,6 +64,28 @@ func Summary(s *instrument.Snapshot) string {
 		text += ", still stalled"
 	}
 	return text
+}
+
+// Status says in one line for each of the first loops whether it is turning.
+func Status(loops []*instrument.Snapshot) (lines []string) {
+	const most = 20
+	slices.SortFunc(loops, func(a, b *instrument.Snapshot) int { return cmp.Or(a.PID-b.PID, a.TID-b.TID) })
+	for _, s := range loops[:min(len(loops), most)] {
+		line := fmt.Sprintf("%s is %s", instrument.Printable(s.Title()), s.Liveness)
+		switch {
+		case s.Liveness == instrument.LiveStalled || s.Liveness == instrument.LiveExited:
+			continue // it has had a line of its own
+		case s.Liveness == instrument.LiveIdle:
+			line += ", asleep in its poller until something wakes it"
+		case !s.SharedPoller:
+			line += fmt.Sprintf(", %.1f%% busy", 100*s.Recent)
+		}
+		lines = append(lines, line)
+	}
+	if len(loops) > most {
+		lines = append(lines, "and "+plural(uint64(len(loops)-most), "more loop"))
+	}
+	return lines
 }
 
 // stalls counts a loop's stalls, the one under way too.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -48,10 +49,10 @@ func megabytes(pid int) float64 {
 		return measure.Must(strconv.ParseFloat(string(match[1]), 64))
 	}
 	proc := fmt.Sprint("/proc/", pid)
-	var bytes float64
+	var total float64
 	for _, mapping := range regexp.MustCompile(`(?s)[0-9a-f]+-[0-9a-f]+ .*?VmFlags`).FindAll(measure.Must(os.ReadFile(proc+"/smaps")), -1) {
-		if mapped, _ := regexp.Match("bpf-map", mapping); !mapped {
-			bytes += 1024 * field(mapping, "Rss")
+		if !bytes.Contains(mapping, []byte("bpf-map")) {
+			total += 1024 * field(mapping, "Rss")
 		}
 	}
 	maps := map[float64]float64{}
@@ -62,9 +63,9 @@ func megabytes(pid int) float64 {
 		}
 	}
 	for _, size := range maps {
-		bytes += size
+		total += size
 	}
-	return bytes / 1e6
+	return total / 1e6
 }
 
 // verdict times the way from typing the command to reading the culprit of a hung process.

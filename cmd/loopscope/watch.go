@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/loopscope/loopscope/agent/launch"
+	"github.com/loopscope/loopscope/agent/report"
+	"github.com/loopscope/loopscope/instrument"
 )
 
 func watchCommand() *cobra.Command {
@@ -40,10 +42,12 @@ func watchCommand() *cobra.Command {
 				ctx, stop = context.WithTimeout(ctx, time.Duration(limit))
 				defer stop()
 			}
+			status := time.AfterFunc(time.Second, func() { sayStatus(w.agent.Loops()) })
 			var err error
 			for _, pid := range *pids {
 				err = errors.Join(err, launch.AwaitExit(ctx, pid))
 			}
+			status.Stop()
 			err = errors.Join(err, w.close())
 			if w.tally.Loops == 0 {
 				say(noLoopSeen)
@@ -59,6 +63,16 @@ func watchCommand() *cobra.Command {
 }
 
 const noLoopSeen = "no event loop was seen: no thread waited in epoll"
+
+// sayStatus answers for the healthy loops, of which nothing would be heard until the end.
+func sayStatus(loops []*instrument.Snapshot) {
+	if len(loops) == 0 {
+		say("no event loop so far: no thread has waited in epoll")
+	}
+	for _, line := range report.Status(loops) {
+		say(line)
+	}
+}
 
 // untilSignal ends a context at the first signal to stop. A second one ends the program.
 func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
