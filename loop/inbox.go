@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/spin"
@@ -28,6 +29,8 @@ type inbox struct {
 	jobs  queue[*job]
 	// delivered is how many of both the last poll ran.
 	delivered int
+	// brisk says that the last job that was delivered was brief, and that nothing has been waited for since.
+	brisk bool
 	// interrupted says that a panic cut a delivery short.
 	interrupted bool
 	_           [64]byte // keeps the loop's fields off the senders' cache line
@@ -36,6 +39,8 @@ type inbox struct {
 	mu       spin.Mutex
 	newPosts queue[post]
 	newJobs  queue[*job]
+	// quota is how many brief jobs must finish before the loop is woken for them.
+	quota    int
 	refusing bool
 
 	// waking keeps the poller open while it is being woken.
@@ -76,10 +81,29 @@ func (l *Loop) post(p post) error {
 
 // handBack gives the loop a job that has finished.
 func (l *Loop) handBack(j *job) {
-	l.inbox.mu.Lock()
-	l.inbox.newJobs.push(j)
-	l.inbox.mu.Unlock()
-	l.wake()
+	in, brief := &l.inbox, j.Brief()
+	in.mu.Lock()
+	in.newJobs.push(j)
+	due := in.newJobs.len() >= in.quota || !brief
+	in.mu.Unlock()
+	if due {
+		l.wake()
+	}
+}
+
+// A loop with a stream of brief jobs, at least briskJobs of them in flight, is woken when half have
+// finished, or after briskWait. Waking it for each would cost several times what they do.
+const (
+	briskJobs = 8
+	briskWait = time.Millisecond
+)
+
+func (in *inbox) setQuota(quota int) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.quota = quota; !in.newJobs.empty() {
+		in.state.Store(notified)
+	}
 }
 
 // wake has the loop look at its inbox, its async handles and its context.

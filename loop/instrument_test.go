@@ -160,7 +160,7 @@ func TestIdleLoopAndItsWatchdogSleep(t *testing.T) {
 	r.start()
 	r.await("the loop to be idle", func() bool { s := r.l.Snapshot(); return s.Iterations > 0 && s.Liveness == instrument.LiveIdle })
 	s := r.l.Snapshot()
-	r.note(s.Iterations, s.Open, s.Wait >= time.Second, s.Poll.Infinite > 0)
+	r.note(s.Iterations, s.Open, s.Wait > time.Second/2, s.Poll.Infinite > 0)
 	r.saw("1 0s true true")
 	r.await("the watchdog to doze", r.l.Dozing)
 

@@ -147,6 +147,7 @@ func (j *job) Finish() { j.loop.handBack(j) }
 func (j *job) deliver() {
 	l, kind, done, err, ctx := j.loop, j.Kind, j.done, j.err, carried(j.ctx)
 	l.request(kind, -1)
+	l.inbox.brisk = j.Brief()
 	if j.started {
 		l.meter.Delivered(kind, j.Times)
 	}

@@ -65,6 +65,28 @@ func TestEveryJobGetsOneCallback(t *testing.T) {
 	})
 }
 
+func TestBriefJobsDoNotWaitForLongOnes(t *testing.T) {
+	each(t, func(r *rig) {
+		gate, left := make(chan struct{}), 5000
+		var next func(error)
+		next = func(error) {
+			switch left--; {
+			case left >= 64:
+				must(r.l.Work(background, nop, next))
+			case left == 0: // the last brief job, with only long ones in flight
+				close(gate)
+			default:
+				must(r.l.Work(background, func() error { <-gate; return nil }, nil))
+			}
+		}
+		for range 64 {
+			must(r.l.Work(background, nop, next))
+		}
+		r.run()
+		r.equal("brief jobs left", left, 0)
+	})
+}
+
 func TestOnlyAQueuedJobCanBeCancelled(t *testing.T) {
 	t.Setenv("UV_THREADPOOL_SIZE", " 1\n")
 	r := newRig(t, loop.Config{})

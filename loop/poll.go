@@ -91,6 +91,11 @@ func (l *Loop) wait(timeout time.Duration) (events []poller.Event, blocked bool,
 			return events, false, err
 		}
 	}
+	if inFlight := len(l.jobs) - len(l.spareJobs); l.inbox.brisk && inFlight >= briskJobs && state.Load() != notified {
+		l.inbox.brisk, timeout = false, briskWait
+		l.inbox.setQuota(inFlight / 2)
+		defer l.inbox.setQuota(0)
+	}
 	if !state.CompareAndSwap(awake, asleep) {
 		return nil, false, nil
 	}

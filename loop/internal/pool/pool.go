@@ -29,6 +29,9 @@ type Job struct {
 	Times meter.JobTimes
 }
 
+// Brief reports whether a job that has finished took less than waking a thread does.
+func (j *Job) Brief() bool { return j.Times.Finished-j.Times.Started < briefJob }
+
 // Pool is a queue of jobs and the goroutines that run them, called threads after libuv's. The
 // zero value is ready to be opened, and safe for concurrent use.
 type Pool struct {

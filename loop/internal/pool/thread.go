@@ -10,7 +10,6 @@ import (
 )
 
 const (
-	// A job is brief if it takes less than waking a thread does.
 	briefJob   = 20 * time.Microsecond
 	standbyNap = 500 * time.Microsecond
 )
@@ -104,7 +103,7 @@ func (p *Pool) drain(t *thread) {
 
 // run runs a job without the lock, and returns when it finished. A panic is not recovered.
 func (p *Pool) run(t *thread, j *Job) (finished time.Duration) {
-	lookups, started := 0, j.Times.Started
+	lookups := 0
 	if j.Kind == record.DNS {
 		lookups = 1
 	}
@@ -125,9 +124,10 @@ func (p *Pool) run(t *thread, j *Job) (finished time.Duration) {
 		}
 		finished = meter.Now()
 		j.Times.Finished = finished
+		brief := j.Brief()
 		j.Task.Finish()
 		p.mu.Lock()
-		t.busy, p.brief = false, finished-started < briefJob
+		t.busy, p.brief = false, brief
 		p.finished++
 		p.gauges.Busy--
 		p.lookupsRunning -= lookups
