@@ -176,6 +176,15 @@ func (a *archive) events(ctx context.Context, filter Filter, after Cursor, limit
 func (a *archive) problems(ctx context.Context, filter Filter, limit int) ([]*Problem, error) {
 	waiting, _ := a.backlog.Problems(ctx, filter, limit)
 	stored, err := a.history.Problems(ctx, filter, limit)
+	for _, e := range a.backlog.allEvents() { // one may replace a report that was saved in time
+		if old, _ := a.history.Event(ctx, e.ID); old != nil && filter.matches(old) {
+			counted := ProblemOf(old)
+			if i := slices.IndexFunc(stored, func(p *Problem) bool { return p.Fingerprint == old.Fingerprint }); i >= 0 {
+				stored[i].Count, stored[i].TotalMS = stored[i].Count-counted.Count, stored[i].TotalMS-counted.TotalMS
+			}
+		}
+	}
+	stored = slices.DeleteFunc(stored, func(p *Problem) bool { return p.Count == 0 })
 	return rank(append(stored, waiting...), limit), a.read(ctx, err)
 }
 

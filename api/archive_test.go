@@ -35,10 +35,13 @@ func TestAFullHistoryLosesNoEventThatMemoryCanHold(t *testing.T) {
 		told := make(chan error, 10)
 		s := start(t, from, Options{History: history, OnHistoryProblem: func(err error) { told <- err }})
 		from.Publish(stallOf(l, instrument.Ended, 150))
+		early := from.Publish(stallOf(l, instrument.Ongoing, 101))
 		pass(time.Second)
 
 		history.full.Store(true)
-		stall := from.Publish(stallOf(l, instrument.Ongoing, 200))
+		later := *early
+		later.DurationMS = 200
+		stall := from.Publish(later)
 		pass(0)
 		expect(t, "loops", services(fetch[LoopList](t, s, "/loops")), "a:stalled")
 		expect(t, "events", len(fetch[EventList](t, s, "/events").Events), 2)

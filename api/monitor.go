@@ -86,7 +86,9 @@ func (m *monitor) take(notice instrument.Notice, waiting <-chan instrument.Notic
 	var ended []*instrument.Snapshot
 	for _, n := range batch {
 		if n.Event != nil {
-			events = append(events, n.Event)
+			e := *n.Event
+			e.Context = nil // or the history would keep a request's values alive
+			events = append(events, &e)
 		} else {
 			ended = append(ended, n.Ended)
 		}
