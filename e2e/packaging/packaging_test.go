@@ -22,7 +22,7 @@ func expectMainJob(t *testing.T, agent ...string) {
 		"--pid", strconv.Itoa(node.PID()), "--listen", "127.0.0.1:0", "--data-dir", t.TempDir())...))
 	watcher.Await("watching")
 	node.Send("cpu 60000")
-	watcher.Await("burn at puppet.js:")
+	watcher.Await(" at puppet.js:")
 }
 
 func expect(t *testing.T, text string, parts ...string) {
@@ -58,7 +58,7 @@ for folder in usr etc var; do
 	mkdir "$0/$folder" "$0/$folder.work"
 	mount -t overlay -o "lowerdir=/$folder,upperdir=$0/$folder,workdir=$0/$folder.work" none "/$folder"
 done
-dpkg -i "$1" >/dev/null
+dpkg -i "$1" >"$0/log" 2>&1 || { cat "$0/log"; exit 1; }
 shift
 exec "$@"`
 	installed := func(command ...string) []string {

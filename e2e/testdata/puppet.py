@@ -19,7 +19,7 @@ async def serve() -> int:
         name, number = (os.read(0, 100).decode() or "exit 0").split()
         start = time.time()
         if name == "sleep":
-            time.sleep(int(number) / 1000)
+            time.sleep(int(number) / 1000)  # noqa: ASYNC251
         while name == "spin" and time.time() < start + int(number) / 1000:
             await asyncio.sleep(0)
         if name == "exit":
