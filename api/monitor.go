@@ -287,7 +287,7 @@ func (m *monitor) recent(id string) (seconds []Bin, unsaved [2]Bin) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if t := m.tracks[id]; t != nil {
-		seconds = slices.Clone(t.seconds)
+		seconds = t.seconds.bins(id)
 		for i, p := range t.unsaved {
 			unsaved[i] = p.bin(id, tick, m.booked)
 		}

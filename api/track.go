@@ -62,7 +62,7 @@ type track struct {
 
 	heartbeat []byte
 	lags      [lagSeconds]float64
-	seconds   []Bin
+	seconds   seconds
 	// unsaved holds what has not yet been handed to the history's first tier, and to its others.
 	unsaved [2]point
 }
@@ -83,7 +83,7 @@ func (t *track) advance(s *instrument.Snapshot, at time.Time, scratch point) {
 		scratch.observe(t.last, s)
 	}
 	if len(scratch) > 0 {
-		t.seconds = push(t.seconds, scratch.bin(s.Loop, tick, at))
+		t.seconds.add(scratch, at)
 		for m, value := range scratch {
 			t.unsaved[0].add(m.family, m.name, value)
 		}
