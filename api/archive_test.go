@@ -93,3 +93,19 @@ func TestALongHangIsSavedAsItGrows(t *testing.T) {
 		expect(t, "length", history.allEvents()[0].Duration(), time.Hour)
 	})
 }
+
+func TestALongSpinIsFoundInTheLastMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from := new(source)
+		l := from.add("a", instrument.LiveSpinning)
+		s := start(t, from, Options{})
+		from.Publish(instrument.Event{
+			Type: instrument.Spin, ID: instrument.NewID(), State: instrument.Ongoing, Start: time.Now(), DurationMS: 1000, Identity: l.Identity,
+		})
+		pass(time.Hour + Tiers[0].Step)
+		problems := fetch[ProblemList](t, s, "/problems?from=2m").Problems
+		if len(problems) != 1 || problems[0].TotalMS < instrument.Ms(time.Hour) {
+			t.Errorf("an hour's spin is listed as %+v", problems)
+		}
+	})
+}

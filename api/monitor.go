@@ -223,23 +223,36 @@ func (m *monitor) read(now time.Time) {
 	m.save(change)
 }
 
-// prolong saves the length that each stall under way has reached. A source reports only when
-// it learns more, and a hang of an hour must not stand in the history as its first second.
+// prolong saves the length that each stall or spin under way has reached. A source reports only
+// when it learns more, and a hang of an hour must not stand in the history as its first second.
 func (m *monitor) prolong(snapshots []*instrument.Snapshot) {
 	var events []*instrument.Event
 	for _, s := range snapshots {
 		t := m.tracks[s.Loop]
-		if t == nil || s.LastStall == nil || s.Liveness != instrument.LiveStalled {
+		if t == nil {
 			continue
 		}
-		if e := t.ongoing[s.LastStall.ID]; e != nil && s.Open > e.Duration() {
-			longer := *e
-			longer.DurationMS = instrument.Ms(s.Open)
-			longer.Seal(s.Time)
-			events = append(events, &longer)
+		for _, e := range t.ongoing {
+			if length := reached(e, s); length > e.Duration() {
+				longer := *e
+				longer.DurationMS = instrument.Ms(length)
+				longer.Seal(s.Time)
+				events = append(events, &longer)
+			}
 		}
 	}
 	m.archive.saveEvents(events)
+}
+
+// reached returns how long e has gone on by the snapshot, or zero if that does not show it.
+func reached(e *instrument.Event, s *instrument.Snapshot) time.Duration {
+	switch {
+	case s.Liveness == instrument.LiveStalled && s.LastStall != nil && s.LastStall.ID == e.ID:
+		return s.Open
+	case s.Liveness == instrument.LiveSpinning && e.Type == instrument.Spin:
+		return s.Time.Sub(e.Start)
+	}
+	return 0
 }
 
 func (m *monitor) finish() {
