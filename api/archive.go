@@ -14,8 +14,8 @@ import (
 const (
 	// savePatience is how long an event is held back for the history to store it.
 	savePatience = time.Second
-	// seriesQueue is how many flushes of series may wait for a slow history.
-	seriesQueue = 32
+	// seriesQueue is how many bins and summaries may wait for a slow history.
+	seriesQueue = 30_000
 )
 
 var errHanging = errors.New("the disk is not answering; events wait in memory until it does")
@@ -30,15 +30,18 @@ type archive struct {
 
 	// saving holds a token while events are being saved.
 	saving chan struct{}
-	series chan func() error
+	// series holds a token while loops or bins are waiting.
+	series chan struct{}
 	done   chan struct{}
 	once   sync.Once
 
-	lostEvents, lostFlushes atomic.Uint64
+	lostEvents, lostSeries atomic.Uint64
 
 	mu sync.Mutex
 	// failures holds the last result of each kind of call, if it was an error.
 	failures [callKinds]error
+	loops    []instrument.Summary
+	bins     []Bin
 }
 
 const (
@@ -51,14 +54,12 @@ const (
 func newArchive(history History, notify func(error)) *archive {
 	a := &archive{
 		history: history, notify: notify,
-		saving: make(chan struct{}, 1), series: make(chan func() error, seriesQueue), done: make(chan struct{}),
+		saving: make(chan struct{}, 1), series: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	go func() {
 		defer close(a.done)
-		for save := range a.series {
-			if a.note(savingSeries, save()) != nil {
-				a.lostFlushes.Add(1)
-			}
+		for range a.series {
+			a.writeSeries()
 		}
 	}()
 	return a
@@ -103,15 +104,34 @@ func (a *archive) saveSeries(loops []instrument.Summary, bins []Bin) {
 	if len(loops)+len(bins) == 0 {
 		return
 	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.loops)+len(a.bins) >= seriesQueue {
+		a.lostSeries.Add(uint64(len(loops) + len(bins)))
+		return
+	}
+	a.loops, a.bins = append(a.loops, loops...), append(a.bins, bins...)
 	select {
-	case a.series <- func() error {
-		if err := a.history.SaveLoops(loops); err != nil {
-			return err
-		}
-		return a.history.SaveBins(bins)
-	}:
+	case a.series <- struct{}{}:
 	default:
-		a.lostFlushes.Add(1)
+	}
+}
+
+// writeSeries hands the history all the loops and bins that are waiting.
+func (a *archive) writeSeries() {
+	a.mu.Lock()
+	loops, bins := a.loops, a.bins
+	a.loops, a.bins = nil, nil
+	a.mu.Unlock()
+	if len(loops)+len(bins) == 0 {
+		return
+	}
+	err := a.history.SaveLoops(loops)
+	if err == nil {
+		err = a.history.SaveBins(bins)
+	}
+	if a.note(savingSeries, err) != nil {
+		a.lostSeries.Add(uint64(len(loops) + len(bins)))
 	}
 }
 

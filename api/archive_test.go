@@ -109,3 +109,28 @@ func TestALongSpinIsFoundInTheLastMinutes(t *testing.T) {
 		}
 	})
 }
+
+// slowDisk is a history that takes its time over each write of series.
+type slowDisk struct{ Memory }
+
+func (d *slowDisk) SaveBins(bins []Bin) error {
+	time.Sleep(200 * time.Millisecond)
+	return d.Memory.SaveBins(bins)
+}
+
+func TestLoopsThatExitOneAfterAnotherAreAllKept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const loops = 200
+		from := new(source)
+		s := start(t, from, Options{History: new(slowDisk)})
+		for i := range loops {
+			from.End(&instrument.Snapshot{
+				Identity: instrument.Identity{Loop: fmt.Sprint(i)}, Since: time.Now(), Time: time.Now(), Liveness: instrument.LiveExited, Busy: time.Millisecond,
+			})
+			pass(time.Millisecond)
+		}
+		pass(time.Minute)
+		expect(t, "past loops", len(fetch[LoopList](t, s, "/loops?past=true").Loops), loops)
+		expect(t, "dropped", s.Drops()["unsaved_series"], 0)
+	})
+}

@@ -124,7 +124,7 @@ func (s *Server) Drops() map[string]uint64 {
 	return map[string]uint64{
 		"slow_stream_readers": s.monitor.droppedReaders(),
 		"unsaved_events":      s.archive.lostEvents.Load(),
-		"unsaved_series":      s.archive.lostFlushes.Load(),
+		"unsaved_series":      s.archive.lostSeries.Load(),
 	}
 }
 
