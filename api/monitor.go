@@ -15,8 +15,9 @@ const (
 	tick = time.Second
 	// noticeBuffer is how many notices may wait for the monitor.
 	noticeBuffer = 8192
-	// noticeBatch is the most notices that are saved in one go.
-	noticeBatch = 256
+	// noticeBatch is the most notices that are saved in one go. A busy machine must manage
+	// that within savePatience, or events are shown before they are safe.
+	noticeBatch = 32
 )
 
 // monitor is the one reader of a source. Only its own goroutine adds or removes tracks.
