@@ -32,13 +32,21 @@ func (s *Server) listLoops(ctx context.Context, in *struct {
 	Runtime  string `query:"runtime"`
 	Liveness string `query:"liveness" enum:"idle,running,saturated,spinning,stalled,exited"`
 	PID      int    `query:"pid" minimum:"0"`
-	Past     bool   `query:"past" doc:"List the loops that are no longer watched, from the history. Only service, from and to apply."`
+	Past     bool   `query:"past" doc:"List the loops that are no longer watched, from the history. It goes with service, from and to."`
 	Range
 	Page
 }) (*reply[LoopList], error) {
 	from, to, err := in.bounds()
 	if err != nil {
 		return nil, err
+	}
+	switch {
+	case in.Past && (in.Runtime != "" || in.Liveness != "" || in.PID != 0):
+		return nil, badParameter("past", "true", "cannot be combined with runtime, liveness or pid")
+	case !in.Past && in.From != "":
+		return nil, badParameter("from", in.From, "needs past=true")
+	case !in.Past && in.To != "":
+		return nil, badParameter("to", in.To, "needs past=true")
 	}
 	watched := s.monitor.list()
 	if in.Past {

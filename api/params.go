@@ -1,6 +1,7 @@
 package api
 
 import (
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -30,6 +31,9 @@ func parseTime(name, text string, now, unset time.Time) (time.Time, error) {
 	if text == "" {
 		return unset, nil
 	}
+	if text == "now" {
+		return now, nil
+	}
 	// The plus of a time zone reads as a space unless it was escaped.
 	if t, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "+", 1)); err == nil {
 		return t, nil
@@ -50,8 +54,25 @@ func ParseAge(text string) (time.Duration, error) {
 	return time.ParseDuration(text)
 }
 
-func badParameter(name, value, message string) error {
+func badParameter(name, value, message string) huma.StatusError {
 	return huma.Error400BadRequest("validation failed", &huma.ErrorDetail{Location: "query." + name, Value: value, Message: message})
+}
+
+// checkQuery refuses what huma would pass over, and so answer another question than was asked:
+// a parameter that cannot be decoded, and one that is given twice.
+func checkQuery(query string) huma.StatusError {
+	seen := map[string]bool{}
+	for pair := range strings.SplitSeq(query, "&") {
+		name, value, _ := strings.Cut(pair, "=")
+		if _, err := url.ParseQuery(pair); err != nil {
+			return badParameter(name, value, "is not URL-encoded; write % as %25 and ; as %3B")
+		}
+		if seen[name] && name != "" {
+			return badParameter(name, value, "may be given only once")
+		}
+		seen[name] = true
+	}
+	return nil
 }
 
 // Page is the parameters that choose a part of a ranked list.

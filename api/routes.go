@@ -35,6 +35,12 @@ func (s *Server) register(router *gin.Engine, guarded *gin.RouterGroup) *huma.Op
 	config.Security = []map[string][]string{{"token": {}}}
 	config.RejectUnknownQueryParameters = true
 	config.Transformers = append(config.Transformers, badRequestBody)
+	guarded.Use(func(c *gin.Context) {
+		if err := checkQuery(c.Request.URL.RawQuery); err != nil {
+			c.Header("Content-Type", "application/problem+json")
+			c.AbortWithStatusJSON(err.GetStatus(), err)
+		}
+	})
 	api := humagin.NewWithGroup(router, guarded, config)
 	api.UseMiddleware(func(c huma.Context, next func(huma.Context)) { next(badRequestStatus{c}) })
 

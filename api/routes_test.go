@@ -163,12 +163,15 @@ func TestBadParametersAreNamed(t *testing.T) {
 		"/events?from=yesterday": "from", "/events?to=99999d": "to", "/events?from=1m&to=2m": "from", "/events?cause=luck": "cause",
 		"/events?servce=a": "servce", "/problems?cursor=-1": "cursor", "/problems?type=x": "type",
 		"/loops?liveness=asleep": "liveness", "/loops?pid=x": "pid", "/loops/a/series?points=1": "points", "/loops/a/series?from=x": "from",
+		"/events?service=100%": "service", "/events?service=a;b": "service", "/events?type=stall&type=spin": "type",
+		"/loops?from=1h": "from", "/loops?to=1h": "to", "/loops?past=true&pid=5": "past",
 	} {
 		w := callAPI(s, path)
 		if body := w.Body.String(); w.Code != http.StatusBadRequest || !strings.Contains(body, `"query.`+name+`"`) || !strings.Contains(body, `"status":400`) {
 			t.Errorf("%s: %d %s", path, w.Code, body)
 		}
 	}
+	expect(t, "up to now", callAPI(s, "/events?from=1h&to=now&").Code, http.StatusOK)
 	for _, path := range []string{"/events/x", "/events/x/text", "/events/x/pprof", "/loops/x", "/loops/x/series", "/nothing"} {
 		expect(t, path, callAPI(s, path).Code, http.StatusNotFound)
 	}

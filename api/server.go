@@ -91,7 +91,7 @@ func (s *Server) router() *gin.Engine {
 	s.register(router, router.Group("", s.requireToken("")))
 	router.NoMethod(func(c *gin.Context) { refuse(c, http.StatusMethodNotAllowed, "this path does not take that method") })
 	router.NoRoute(func(c *gin.Context) {
-		if s.options.Page == nil {
+		if s.options.Page == nil || strings.HasPrefix(c.Request.URL.Path, "/api/") {
 			refuse(c, http.StatusNotFound, "no such path; api/v1/openapi.json lists them")
 			return
 		}

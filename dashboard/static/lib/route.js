@@ -45,7 +45,7 @@ const units = { s: 1e3, m: 6e4, h: 36e5, d: 864e5 };
 
 /** @param {string | null} text An age such as 15m, a time, or nothing for now. */
 export function instant(text) {
-  if (!text) return now();
+  if (!text || text === 'now') return now();
   const age = /^(\d+)([smhd])$/.exec(text);
   return age ? now() - Number(age[1]) * units[age[2]] : Date.parse(text);
 }
