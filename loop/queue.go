@@ -5,7 +5,7 @@ import "github.com/loopscope/loopscope/loop/internal/ring"
 // The loop takes each piece of work out of one of these before it runs the callback, so that
 // after a panic the rest is still there for the next Run.
 
-// keepCapacity is the most elements that an empty queue keeps room for.
+// keepCapacity is the most elements that a queue keeps room for once its backlogs have become short.
 const keepCapacity = 1 << 14
 
 // queue is a first-in, first-out queue that reuses its memory. The zero value is empty.
@@ -21,22 +21,32 @@ func (q *queue[T]) empty() bool { return q.head == len(q.items) }
 func (q *queue[T]) all() []T { return q.items[q.head:] }
 
 func (q *queue[T]) push(item T) {
-	if len(q.items) == cap(q.items) && q.head > len(q.items)/2 {
-		n := copy(q.items, q.all())
-		clear(q.items[n:])
-		q.items, q.head = q.items[:n], 0
+	if len(q.items) == cap(q.items) {
+		q.makeRoom()
 	}
 	q.items = append(q.items, item)
+}
+
+// makeRoom doubles the queue where append would add a quarter, and copy a backlog five times over.
+func (q *queue[T]) makeRoom() {
+	if q.head > len(q.items)/2 {
+		n := copy(q.items, q.all())
+		clear(q.items[n:])
+		q.items = q.items[:n]
+	} else {
+		q.items = append(make([]T, 0, max(2*len(q.items), 1)), q.all()...)
+	}
+	q.head = 0
 }
 
 func (q *queue[T]) pop() T {
 	var item T
 	item, q.items[q.head] = q.items[q.head], item
 	if q.head++; q.empty() {
-		q.items, q.head = q.items[:0], 0
-		if cap(q.items) > keepCapacity {
+		if cap(q.items) > keepCapacity && q.head < keepCapacity/256 {
 			q.items = nil
 		}
+		q.items, q.head = q.items[:0], 0
 	}
 	return item
 }

@@ -40,8 +40,9 @@ func race(what, name string, arguments ...string) measure.Estimate {
 
 func timers() {
 	const what = "1M timers started, restarted and fired"
-	measure.AtLeast(what+": speed over libuv's", race(what, "timers", "1000000"), 2)
-	show(what, "ns", []string{"time.AfterFunc"}, measure.Interleave(1, alone("go-timers", "1000000")))
+	series := measure.Interleave(*rounds, alone("timers", "1000000"), command(libuv, "timers", "1000000"), alone("go-timers", "1000000"))
+	show(what, "ns", []string{"loop", "libuv", "time.AfterFunc"}, series)
+	measure.AtLeast(what+": speed over libuv's", measure.Ratio(series[1], series[0]), 2)
 }
 
 // delays returns the same delays, under 100 ms, as the libuv program uses.
