@@ -94,19 +94,33 @@ func TestALongHangIsSavedAsItGrows(t *testing.T) {
 	})
 }
 
-func TestALongSpinIsFoundInTheLastMinutes(t *testing.T) {
+func TestASpinOrStarvationGrowsWhileTheLoopShowsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		from := new(source)
 		l := from.add("a", instrument.LiveSpinning)
+		l.Pool = &instrument.Pool{DepthKnown: true, Queued: 3}
 		s := start(t, from, Options{})
-		from.Publish(instrument.Event{
-			Type: instrument.Spin, ID: instrument.NewID(), State: instrument.Ongoing, Start: time.Now(), DurationMS: 1000, Identity: l.Identity,
-		})
-		pass(time.Hour + Tiers[0].Step)
-		problems := fetch[ProblemList](t, s, "/problems?from=2m").Problems
-		if len(problems) != 1 || problems[0].TotalMS < instrument.Ms(time.Hour) {
-			t.Errorf("an hour's spin is listed as %+v", problems)
+		begin := instrument.Event{State: instrument.Ongoing, Start: time.Now(), DurationMS: 1000, Identity: l.Identity}
+		for _, begin.Type = range []instrument.EventType{instrument.Spin, instrument.PoolStarved} {
+			begin.ID = instrument.NewID()
+			from.Publish(begin)
 		}
+		lengths := func(query string) (minutes []float64) {
+			for _, p := range fetch[ProblemList](t, s, "/problems?"+query).Problems {
+				minutes = append(minutes, instrument.FromMs(p.TotalMS).Round(time.Minute).Minutes())
+			}
+			return minutes
+		}
+		pass(10 * time.Minute)
+		expect(t, "in the last minutes", fmt.Sprint(lengths("from=2m")), "[10 10]")
+
+		// Their last reports are lost, and later the pool has a queue again.
+		from.change(func() { l.Liveness, l.Pool = instrument.LiveRunning, &instrument.Pool{DepthKnown: true} })
+		pass(time.Minute)
+		from.change(func() { l.Pool = &instrument.Pool{DepthKnown: true, Queued: 1} })
+		pass(time.Minute)
+		expect(t, "once over", fmt.Sprint(lengths("from=1h")), "[10 10]")
+		expect(t, "still starved", fetch[Loop](t, s, "/loops/a-loop").Now.Starved, false)
 	})
 }
 

@@ -224,8 +224,8 @@ func (m *monitor) read(now time.Time) {
 	m.save(change)
 }
 
-// prolong saves the length that each stall or spin under way has reached. A source reports only
-// when it learns more, and a hang of an hour must not stand in the history as its first second.
+// prolong saves the length that each event under way has reached. A source may report only when
+// it learns more, and a hang of an hour must not stand in the history as its first second.
 func (m *monitor) prolong(snapshots []*instrument.Snapshot) {
 	var events []*instrument.Event
 	for _, s := range snapshots {
@@ -250,7 +250,8 @@ func reached(e *instrument.Event, s *instrument.Snapshot) time.Duration {
 	switch {
 	case s.Liveness == instrument.LiveStalled && s.LastStall != nil && s.LastStall.ID == e.ID:
 		return s.Open
-	case s.Liveness == instrument.LiveSpinning && e.Type == instrument.Spin:
+	case s.Liveness == instrument.LiveSpinning && e.Type == instrument.Spin,
+		s.Pool != nil && s.Pool.Queued > 0 && e.Type == instrument.PoolStarved:
 		return s.Time.Sub(e.Start)
 	}
 	return 0

@@ -114,7 +114,8 @@ func outlived(e *instrument.Event, s *instrument.Snapshot) bool {
 		return false
 	}
 	return e.Type == instrument.Stall && s.Liveness != instrument.LiveStalled ||
-		e.Type == instrument.Spin && s.Liveness != instrument.LiveSpinning
+		e.Type == instrument.Spin && s.Liveness != instrument.LiveSpinning ||
+		e.Type == instrument.PoolStarved && s.Pool != nil && s.Pool.DepthKnown && s.Pool.Queued == 0
 }
 
 func push[T any](ring []T, item T) []T {
