@@ -200,3 +200,17 @@ func TestNamesStayTextAndFitAPhoneInBothThemes(t *testing.T) {
 		t.Errorf("both themes are %s", backgrounds)
 	}
 }
+
+func TestTimeLostGrowsWhileAProblemGoesOn(t *testing.T) {
+	p, s := open(t), new(scene)
+	id := s.add("api", instrument.LiveStalled)
+	p.Visit(s.show(t, p) + "/#/problems")
+	p.See("#connection", "Live")
+	stall := s.Publish(instrument.Event{Type: instrument.Stall, ID: instrument.NewID(), State: instrument.Ongoing, Start: time.Now(), DurationMS: 101, Identity: id})
+	p.See(".problems td.lost", "101 ms")
+
+	s.mu.Lock()
+	s.loops[0].LastStall, s.loops[0].Open = stall, time.Hour
+	s.mu.Unlock()
+	p.See(".problems td.lost", "1 h 0 min")
+}

@@ -10,6 +10,8 @@ import { choice, empty, kindTag, lengthOf, meter, sentence, when } from '../part
 import { rangeOf, rangePicker } from '../parts/range.js';
 
 const PAGE = 50;
+/** An event that goes on grows in the history without a report, so problems are read again this often. */
+const GROWTH_TICKS = 5;
 
 /**
  * @template T
@@ -64,7 +66,10 @@ function listView(page, { path, title, describe, heads, cells }) {
           h('a', { href: href(path, { from: '7d' }) }, 'Look at all of the last 7 days'), '.'),
       !!list.next && h('p', { class: 'more' }, h('button', { name: 'more', onclick() { pages++; reload(); } }, 'Show more')));
   }, 500);
-  listen(['event'], () => { if (!range.to && pages === 1) reload(); }, page.signal);
+  const follow = () => { if (!range.to && pages === 1) reload(); };
+  let ticks = 0;
+  listen(['event'], follow, page.signal);
+  listen(['tick'], () => { if (path === 'problems' && live.ongoing.size && ++ticks % GROWTH_TICKS === 0) follow(); }, page.signal);
 }
 
 /** @param {LoopEvent} event */
@@ -79,7 +84,7 @@ export function problemsView(page) {
     describe: (problems, more) => (problems.length && !more
       ? `${plural(problems.length, 'problem')}, ${duration(sum(problems.map((p) => p.total_ms)))} lost in all. Like events are grouped, and the costliest come first.`
       : 'Like events are grouped, and the costliest come first.'),
-    heads: [['lost', 'Time lost'], ['kind', 'Cause'], ['what', 'Its worst event'], ['who', 'Service'], ['number', 'Events'], ['last', 'Last seen']],
+    heads: [['lost', 'Time lost'], ['kind', 'Cause'], ['what', 'Its worst event'], ['who', 'Service'], ['number', 'Events'], ['last', 'Last began']],
     cells: (problem, [top], { from, to }) => [
       [h('strong', {}, duration(problem.total_ms)), meter(problem.total_ms / top.total_ms, 'bad')],
       kindTag(problem.worst),
