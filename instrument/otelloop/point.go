@@ -54,20 +54,19 @@ func (p *points) buckets(label string, h *instrument.Histogram, sum float64) {
 
 func (p *point) sameSeries(q point) bool { return p.metric == q.metric && p.label == q.label }
 
-// raise makes every part of p at least that of an earlier point of its series.
+// raise makes every part of p at least that of an earlier point of its series, in place.
 func (p *point) raise(earlier *point) {
 	p.value, p.zeros = max(p.value, earlier.value), max(p.zeros, earlier.zeros)
 	if len(p.counts) == 0 {
 		p.offset, p.counts = earlier.offset, earlier.counts
 	} else if len(earlier.counts) > 0 {
-		offset := min(p.offset, earlier.offset)
-		counts := make([]uint64, max(int(p.offset-offset)+len(p.counts), int(earlier.offset-offset)+len(earlier.counts)))
-		copy(counts[p.offset-offset:], p.counts)
+		below := max(p.offset-earlier.offset, 0)
+		p.offset, p.counts = p.offset-below, slices.Insert(p.counts, 0, make([]uint64, below)...)
+		from := int(earlier.offset - p.offset)
+		p.counts = append(p.counts, make([]uint64, max(from+len(earlier.counts)-len(p.counts), 0))...)
 		for i, n := range earlier.counts {
-			j := i + int(earlier.offset-offset)
-			counts[j] = max(counts[j], n)
+			p.counts[from+i] = max(p.counts[from+i], n)
 		}
-		p.offset, p.counts = offset, counts
 	}
 	p.addUp()
 }
