@@ -56,7 +56,9 @@ func (a *Agent) forgetExited() {
 // sumUp announces the last snapshot of every loop, when the watching ends.
 func (a *Agent) sumUp() {
 	for _, f := range a.followers {
-		f.finish()
+		if f.finish(); f.spin.event != nil { // still open, with the length that it has reached
+			a.feed.Publish(*f.spin.event)
+		}
 	}
 	a.sweep(departed(a.unfollowed()))
 	for _, last := range a.snapshots() {

@@ -107,10 +107,16 @@ func TestNodeFoundWithAnIdleWorkerInANestedLoop(t *testing.T) {
 
 func TestInterpretedSpins(t *testing.T) {
 	for _, program := range [][]string{{"node", "testdata/puppet.js"}, {rig.Python, "testdata/puppet.py"}} {
-		l, p := runScript(t, program...)
+		p := adopt(t, rig.Start(t, rig.Command(program[0], program[1:]...)))
+		l := watch(t, p.pid)
 		p.begin("spin 60000")
-		l.AwaitEvent("a spin of "+program[0], func(e instrument.Event) bool { return e.Type == instrument.Spin })
+		first := l.AwaitEvent("a spin of "+program[0], func(e instrument.Event) bool { return e.Type == instrument.Spin })
+		time.Sleep(500 * time.Millisecond)
 		l.Stop()
+		if last := l.Report().Latest(instrument.Spin)[0]; last.DurationMS <= first.DurationMS {
+			t.Errorf("the last report has no more than the first: %s", last.Summary)
+		}
+		p.Signal(syscall.SIGKILL)
 	}
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +19,9 @@ func agentCommand() *cobra.Command {
 		Example: "  sudo loopscope agent --exclude 'redis*'",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(50) // the heap is mostly histograms, which cost the collector little
+			}
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
 			s.config.Ready = func() {
