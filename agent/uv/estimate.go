@@ -14,81 +14,104 @@ const shapeRecords = 4000
 // estimate adds up a set of histograms over windows, and fills the gaps between them in the shape
 // of the latest. No total ever falls.
 type estimate struct {
-	total []instrument.Histogram
-	// changed says that total has, since it was last cleared.
-	changed bool
+	// total is in the form that snapshots take. While it is lent to them, a change makes a copy.
+	total []instrument.PhaseStats
+	lent  bool
 	// seen is the open window as last absorbed.
 	seen  []instrument.Histogram
-	shape []instrument.Histogram
+	shape []profile
 	// stale says that the shape is to give way to the next records.
 	stale bool
-	// carry is each histogram's fraction of a record that filling has left over.
-	carry []float64
 }
 
-func (e *estimate) grow(size int) {
-	if e.total == nil {
-		e.total, e.carry = make([]instrument.Histogram, size), make([]float64, size)
+// profile is a histogram without its empty buckets. Every loop keeps several for good.
+type profile struct {
+	counts map[uint16]uint32
+	sum    time.Duration
+	// carry is the fraction of a record that filling has left over.
+	carry float64
+}
+
+// edit makes total ready for a change.
+func (e *estimate) edit(size int) {
+	if e.total == nil || e.lent {
+		e.total, e.lent = append(make([]instrument.PhaseStats, 0, size), e.total...)[:size], false
 	}
 }
 
-// absorb adds what is new in the open window. Records past the bucket of longest count as they
+// absorb adds what is new in the open window. Records from the bucket of longest on count as they
 // are, but are no part of the shape.
 func (e *estimate) absorb(window []instrument.Histogram, longest time.Duration) {
-	e.grow(len(window))
 	if e.seen == nil {
 		e.seen = make([]instrument.Histogram, len(window))
 	}
 	if slices.Equal(e.seen, window) {
 		return
 	}
-	if records, _ := weigh(e.shape); e.shape == nil || e.stale || records > shapeRecords {
-		e.shape, e.stale = make([]instrument.Histogram, len(window)), false
+	if e.edit(len(window)); e.shape == nil {
+		e.shape = make([]profile, len(window))
 	}
+	records, _ := weigh(e.shape)
 	for i := range window {
-		latest := window[i]
+		latest, shape := window[i], &e.shape[i]
 		news := latest
 		news.Subtract(&e.seen[i])
-		e.seen[i], e.changed = latest, true
-		e.total[i].Merge(&news)
-		cut(&news, instrument.Bucket(longest))
-		e.shape[i].Merge(&news)
+		e.seen[i] = latest
+		e.total[i].Durations.Merge(&news)
+		if e.stale || records > shapeRecords || shape.counts == nil {
+			shape.counts, shape.sum = map[uint16]uint32{}, 0
+		}
+		shape.add(&news, instrument.Bucket(longest))
+	}
+	e.stale = false
+}
+
+// add takes in the buckets before end.
+func (p *profile) add(h *instrument.Histogram, end int) {
+	var rough time.Duration
+	for bucket, count := range h.Counts[:end] {
+		if count > 0 {
+			p.counts[uint16(bucket)] += uint32(count)
+			rough += time.Duration(count) * instrument.Middle(bucket)
+		}
+	}
+	if slices.Max(h.Counts[end:]) > 0 {
+		p.sum += rough
+	} else {
+		p.sum += h.Sum
 	}
 }
 
-// cut removes the buckets from first on.
-func cut(h *instrument.Histogram, first int) {
-	if !slices.ContainsFunc(h.Counts[first:], func(count uint64) bool { return count > 0 }) {
-		return
+// closeWindow returns the length of all the window's records.
+func (e *estimate) closeWindow() (sum time.Duration) {
+	for i := range e.seen {
+		sum += e.seen[i].Sum
 	}
-	clear(h.Counts[first:])
-	h.Sum = 0
-	for i, count := range h.Counts[:first] {
-		h.Sum += time.Duration(count) * instrument.Middle(i)
-	}
+	e.seen, e.stale = nil, true
+	return sum
 }
-
-func (e *estimate) closeWindow() { e.seen, e.stale = nil, true }
 
 // fill adds the shape, times a factor.
 func (e *estimate) fill(factor float64) {
+	e.edit(len(e.shape))
 	for i := range e.shape {
-		for bucket, count := range &e.shape[i].Counts {
-			if count > 0 {
-				e.carry[i] += float64(count) * factor
-				whole := uint64(e.carry[i])
-				e.total[i].Counts[bucket] += whole
-				e.carry[i] -= float64(whole)
-			}
+		shape, total := &e.shape[i], &e.total[i].Durations
+		for bucket, count := range shape.counts {
+			shape.carry += float64(count) * factor
+			whole := uint64(shape.carry)
+			total.Counts[bucket] += whole
+			shape.carry -= float64(whole)
 		}
-		e.total[i].Sum += time.Duration(float64(e.shape[i].Sum) * factor)
-		e.changed = true
+		total.Sum += time.Duration(float64(shape.sum) * factor)
 	}
 }
 
-func weigh(histograms []instrument.Histogram) (records uint64, sum time.Duration) {
-	for i := range histograms {
-		records, sum = records+histograms[i].Count(), sum+histograms[i].Sum
+func weigh(shape []profile) (records uint64, sum time.Duration) {
+	for _, p := range shape {
+		for _, count := range p.counts {
+			records += uint64(count)
+		}
+		sum += p.sum
 	}
 	return records, sum
 }

@@ -15,7 +15,8 @@ func TestEstimateNeverFallsAndKeepsItsProportions(t *testing.T) {
 	var e estimate
 	var records, sum float64
 	for range 200 {
-		before, window := slices.Clone(e.total), make([]instrument.Histogram, 2)
+		e.lent = true
+		lent, before, window := e.total, slices.Clone(e.total), make([]instrument.Histogram, 2)
 		for range 1 + random.IntN(3) {
 			for range 1 + random.IntN(20) {
 				window[random.IntN(2)].Record(time.Duration(random.IntN(1e6)))
@@ -26,17 +27,23 @@ func TestEstimateNeverFallsAndKeepsItsProportions(t *testing.T) {
 		factor := 3 * random.Float64()
 		e.fill(factor)
 
-		n, d := weigh(window)
+		n, d := window[0].Count()+window[1].Count(), window[0].Sum+window[1].Sum
 		records, sum = records+float64(n)*(1+factor), sum+float64(d)*(1+factor)
 		for i := range before {
-			for bucket, count := range before[i].Counts {
-				if e.total[i].Counts[bucket] < count || e.total[i].Sum < before[i].Sum {
+			was, is := &before[i].Durations, &e.total[i].Durations
+			if lent[i].Durations != *was {
+				t.Fatal("a snapshot was changed")
+			}
+			for bucket, count := range was.Counts {
+				if is.Counts[bucket] < count || is.Sum < was.Sum {
 					t.Fatal("a total fell")
 				}
 			}
 		}
 	}
-	if n, d := weigh(e.total); math.Abs(float64(n)-records) > 2 || math.Abs(float64(d)-sum) > 1e3 {
+	all := e.total[0].Durations
+	all.Merge(&e.total[1].Durations)
+	if n, d := all.Count(), all.Sum; math.Abs(float64(n)-records) > 2 || math.Abs(float64(d)-sum) > 1e3 {
 		t.Errorf("got %d records of %s, want %.0f of %.0f ns", n, d, records, sum)
 	}
 }
@@ -48,7 +55,7 @@ func TestStallIsNotScaled(t *testing.T) {
 	window[0].Record(time.Second)
 	e.absorb(window, 100*time.Millisecond)
 	e.fill(100)
-	if h := &e.total[0]; h.Count() != 102 || h.Counts[instrument.Bucket(time.Second)] != 1 || h.Sum > 1110*time.Millisecond {
+	if h := &e.total[0].Durations; h.Count() != 102 || h.Counts[instrument.Bucket(time.Second)] != 1 || h.Sum > 1110*time.Millisecond {
 		t.Errorf("%d records of %s", h.Count(), h.Sum)
 	}
 }

@@ -150,11 +150,11 @@ func (t *jobTimer) fill(pool *instrument.Pool, now probes.Time) {
 	default:
 		t.fillGap(now)
 	}
-	if t.times.changed {
-		t.published, t.times.changed = map[instrument.JobKind]*instrument.JobStats{}, false
+	if t.times.total != nil && !t.times.lent {
+		t.published, t.times.lent = map[instrument.JobKind]*instrument.JobStats{}, true
 		for i, kind := range libuv.JobKinds {
-			if queued := &t.times.total[i]; queued.Count() > 0 {
-				t.published[kind] = &instrument.JobStats{Queued: *queued, Running: t.times.total[len(libuv.JobKinds)+i]}
+			if queued := &t.times.total[i].Durations; queued.Count() > 0 {
+				t.published[kind] = &instrument.JobStats{Queued: *queued, Running: t.times.total[len(libuv.JobKinds)+i].Durations}
 			}
 		}
 	}

@@ -65,7 +65,6 @@ type loopPhases struct {
 	phase  instrument.Phase
 	// accounted is the loop's work up to which passes are measured or estimated.
 	accounted time.Duration
-	published [instrument.PhaseSlots]*instrument.PhaseStats
 }
 
 func (l *Loop) beginWindow(now probes.Time) {
@@ -73,8 +72,7 @@ func (l *Loop) beginWindow(now probes.Time) {
 	if l.timing = l.process.uprobes.AddSheet(l.base.Key); l.timing {
 		l.coverage.begin(now)
 		l.hits, l.accounted = 0, l.work(now)
-		l.passes.grow(instrument.PhaseSlots - 1)
-		l.passes.changed = true
+		l.passes.edit(instrument.PhaseSlots - 1)
 	}
 }
 
@@ -96,10 +94,8 @@ func (l *Loop) endWindow(now probes.Time) {
 	}
 	l.readSheet(now)
 	// The gap began when the gate was spent, a moment ago.
-	_, measured := weigh(l.passes.seen)
-	work := l.work(now)
+	measured, work := l.passes.closeWindow(), l.work(now)
 	l.accounted = work - min(now.Sub(l.coverage.to), max(work-l.accounted-measured, 0))
-	l.passes.closeWindow()
 	l.process.uprobes.DropSheet(l.base.Key)
 	l.timing, l.phase = false, instrument.NoPhase
 }
@@ -125,9 +121,8 @@ func (l *Loop) countStall(start probes.Time, length time.Duration, phase instrum
 	// A wall clock's reading has brought the start here, so it is good to some microseconds.
 	const slack = time.Millisecond
 	if timed := l.coverage.from <= start && start.Add(length-slack) <= l.coverage.to; !timed && phase != instrument.NoPhase {
-		l.passes.grow(instrument.PhaseSlots - 1)
-		l.passes.total[phase-1].Record(length)
-		l.passes.changed = true
+		l.passes.edit(instrument.PhaseSlots - 1)
+		l.passes.total[phase-1].Durations.Record(length)
 	}
 }
 
@@ -145,12 +140,8 @@ func (l *Loop) fillPhases(s *instrument.Snapshot, now probes.Time) {
 		s.PhaseNote = l.process.phases.note
 		return
 	}
-	if l.passes.changed {
-		stats := make([]instrument.PhaseStats, len(l.passes.total))
-		for i := range stats {
-			stats[i].Durations, l.published[i+1] = l.passes.total[i], &stats[i]
-		}
-		l.passes.changed = false
+	for i := range l.passes.total {
+		s.Phases[i+1] = &l.passes.total[i]
 	}
-	s.Phases = l.published
+	l.passes.lent = true
 }
