@@ -106,7 +106,7 @@ const commands = {
   async stuck(fifo) {
     void blockOn(fifo);
   },
-  hashes: () => overfill(12, THREADS, () => promisify(crypto.pbkdf2)('password', 'salt', 150_000, 64, 'sha512')),
+  hashes: () => overfill(12, THREADS, () => promisify(crypto.pbkdf2)('password', 'salt', 250_000, 64, 'sha512')),
   async lookups() {
     const resolver = await startResolver();
     const truth = await overfill(6, THREADS / 2, (i) => dns.lookup(`host${i}.test.`, 4));
