@@ -53,7 +53,7 @@ func (l *Loop) connect(kind record.Kind, family int, sa unix.Sockaddr, done func
 		}
 		s.onConnect = nil
 	}
-	s.writeErr = s.fail("connect", err)
+	s.refused, s.writeErr = true, s.fail("connect", err)
 	l.complete(record.Connect, nil, done, s.writeErr)
 	return s, nil
 }
@@ -76,8 +76,8 @@ func (s *Stream) connected() {
 	done := s.takeConnect()
 	if err != nil {
 		err = s.fail("connect", err)
-		s.onRead = nil
-		s.setActive(false)
+		s.refused = true
+		s.failRead(err)
 		s.failWrites(err)
 	}
 	// The watch is changed last, since done will most likely start reading.

@@ -8,6 +8,7 @@ import (
 // Drain winds a server down. It closes the listeners, and lets the loop run until every connection
 // that was accepted or adopted has been closed and every request has finished, or for grace at most.
 // It then closes all handles and cancels the queued jobs, so that Run returns as soon as no job runs.
+// Until it has, new handles, requests and posts get [ErrClosed].
 //
 // Last, done, which may be nil, gets nil, or [context.DeadlineExceeded] if grace ran out.
 func (l *Loop) Drain(grace time.Duration, done func(error)) error {
@@ -25,6 +26,7 @@ func (l *Loop) Drain(grace time.Duration, done func(error)) error {
 	finish := func(err error) {
 		result = err
 		deadline.Close() // first, so that its close callback comes last
+		l.drained = true
 		l.closeAll()
 	}
 	deadline = l.NewTimer(func() { finish(context.DeadlineExceeded) })

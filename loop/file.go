@@ -13,18 +13,26 @@ import (
 
 // fileState is what a stream has changed in a file that others may share.
 type fileState struct {
+	info        os.FileInfo
 	wasBlocking bool
 	mode        *unix.Termios // nil unless the terminal is raw
 }
 
-// restore is done at Close, when a file that has gone away needs none.
-func (f *fileState) restore(fd int) {
-	if f.mode != nil {
-		_ = sys.SetTerminalMode(fd, f.mode)
+// restoreFile is done at Close, when a file that has gone away needs none.
+func (s *Stream) restoreFile() {
+	if s.file.mode != nil {
+		_ = sys.SetTerminalMode(s.w.fd, s.file.mode)
 	}
-	if f.wasBlocking {
-		_ = unix.SetNonblock(fd, false)
+	if !s.file.wasBlocking {
+		return
 	}
+	for r := range s.loop.owners.All {
+		if other, ok := r.self.(*Stream); ok && other.file != nil && os.SameFile(other.file.info, s.file.info) {
+			other.file.wasBlocking = true // it may share the flag, so it is left to the last
+			return
+		}
+	}
+	_ = unix.SetNonblock(s.w.fd, false)
 }
 
 // OpenStream makes a stream of a pipe, a terminal or a stream socket, such as [os.Stdin] may be.
@@ -49,11 +57,13 @@ func (l *Loop) OpenStream(f *os.File) (*Stream, error) {
 		kind = streamKind(fd)
 	case notTerminal == nil:
 		kind = record.TTY
-		if own := sys.ReopenTerminal(fd); own >= 0 {
-			fd, err = own, unix.Close(fd)
-		}
 	case info.Mode()&os.ModeNamedPipe == 0:
 		err = errors.New("it is not a pipe, a terminal or a socket")
+	}
+	if err == nil && !socket {
+		if own := sys.Reopen(fd); own >= 0 {
+			fd, err = own, unix.Close(fd)
+		}
 	}
 	var flags int
 	if err == nil {
@@ -66,7 +76,7 @@ func (l *Loop) OpenStream(f *os.File) (*Stream, error) {
 		return nil, errors.Join(fmt.Errorf("open stream on %s: %w", f.Name(), err), unix.Close(fd))
 	}
 	s := l.newStream(fd, kind, socket)
-	s.file = &fileState{wasBlocking: flags&unix.O_NONBLOCK == 0}
+	s.file = &fileState{info: info, wasBlocking: flags&unix.O_NONBLOCK == 0}
 	return s, nil
 }
 

@@ -77,6 +77,7 @@ func (n *notifier) ready(poller.Events) {
 	buffer := n.loop.io.readBuffer()
 	length, _ := sys.Read(n.w.fd, buffer) // with room for any event, it fails only if there is none
 	n.loop.meter.Moved(length)
+	var calls queue[fileCall]
 	for rest := buffer[:length]; len(rest) > 0; {
 		id, mask := int32(binary.NativeEndian.Uint32(rest)), binary.NativeEndian.Uint32(rest[4:])
 		end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(rest[12:])
@@ -91,11 +92,29 @@ func (n *notifier) ready(poller.Events) {
 			continue
 		}
 		for _, w := range watches {
-			if !w.closed {
-				event.Name = cmp.Or(name, filepath.Base(w.path))
-				w.call(meter.PC(w.fn))
-				w.fn(event)
-			}
+			event.Name = cmp.Or(name, filepath.Base(w.path))
+			calls.push(fileCall{w, event})
 		}
+	}
+
+	defer func() { // what a panic leaves is run in the next pending phase
+		for _, c := range calls.all() {
+			n.loop.complete(c.watch.kind, c.watch.ctx, func(error) { c.run() }, nil)
+		}
+	}()
+	for !calls.empty() {
+		calls.pop().run()
+	}
+}
+
+type fileCall struct {
+	watch *FileWatch
+	event FileEvent
+}
+
+func (c fileCall) run() {
+	if w := c.watch; !w.closed {
+		w.call(meter.PC(w.fn))
+		w.fn(c.event)
 	}
 }

@@ -125,10 +125,10 @@ func (in *inbox) hasPosts() bool {
 	return !in.posts.empty() || !in.newPosts.empty()
 }
 
-func (in *inbox) refuse() {
+func (in *inbox) refuse(refusing bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.refusing = true
+	in.refusing = refusing
 }
 
 func (in *inbox) release() {

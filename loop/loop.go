@@ -55,7 +55,10 @@ type Loop struct {
 	base     context.Context
 	running  atomic.Bool
 	stopping bool
-	closed   bool
+	// closed says that the loop takes no new work, and drained that this lasts only until it has run out.
+	closed, drained bool
+	// panicked says that the last run did not return.
+	panicked bool
 	// hot says that the last poll found events at once, so the next may well do.
 	hot bool
 	// yielded is when the loop last passed through Go's scheduler.
@@ -112,6 +115,9 @@ func New(config Config) (*Loop, error) {
 // Close closes every handle, cancels the jobs that are queued, waits for those that are running,
 // and runs the callbacks that are owed. It then releases the loop. It must not be called while
 // the loop runs; from a callback, use [Loop.Stop] or [Loop.Drain].
+//
+// After a panic has passed through Run, Close waits for running jobs only for a second, so that a
+// deferred Close cannot hide the panic. It then returns an error, and may be called again.
 func (l *Loop) Close() error {
 	if l.running.Load() {
 		return fmt.Errorf("close loop: %w", ErrRunning)
@@ -119,12 +125,17 @@ func (l *Loop) Close() error {
 	if l.inbox.released {
 		return nil
 	}
-	l.closed = true
-	l.inbox.refuse()
+	l.drained = false
 	l.closeAll()
+	ctx := context.Background()
+	if l.panicked {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Second)
+		defer cancel()
+	}
 	for l.Alive() {
-		if err := l.run(context.Background(), untilDone); err != nil {
-			return err
+		if err := l.run(ctx, untilDone); err != nil {
+			return fmt.Errorf("close loop: wait for its jobs: %w", err)
 		}
 	}
 	l.inbox.release()
@@ -133,8 +144,10 @@ func (l *Loop) Close() error {
 	return err
 }
 
-// closeAll closes every handle and cancels every queued job.
+// closeAll refuses new work, closes every handle and cancels every queued job.
 func (l *Loop) closeAll() {
+	l.closed = true
+	l.inbox.refuse(true)
 	for h := range l.Handles() {
 		h.Close()
 	}

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -38,7 +39,7 @@ func (l *Loop) RunOnce(ctx context.Context) error { return l.runOpen(ctx, once) 
 func (l *Loop) RunNoWait(ctx context.Context) error { return l.runOpen(ctx, noWait) }
 
 func (l *Loop) runOpen(ctx context.Context, mode mode) error {
-	if !l.running.Load() && l.closed {
+	if !l.running.Load() && l.closed && !l.drained {
 		return fmt.Errorf("run: %w", ErrClosed)
 	}
 	return l.run(ctx, mode)
@@ -69,10 +70,14 @@ func (l *Loop) run(ctx context.Context, mode mode) error {
 		l.meter.Leave()
 		l.base, l.stopping = context.Background(), false
 	}()
-	if err := l.iterate(mode); err != nil {
-		return err
+	l.panicked = true
+	err := l.iterate(mode)
+	l.panicked = false
+	if l.drained && !l.Alive() {
+		l.closed, l.drained = false, false
+		l.inbox.refuse(false)
 	}
-	return ctx.Err()
+	return cmp.Or(err, ctx.Err())
 }
 
 // iterate is the loop. A phase with nothing to do returns at once, and reads no clock.

@@ -353,10 +353,7 @@ func TestPanicPassesThroughRunAndLosesNothing(t *testing.T) {
 			schedule(r, r.noting("other"))
 			schedule(r, func() { panic("boom") })
 			schedule(r, r.noting("other"))
-			func() {
-				defer func() { r.note(recover()) }()
-				r.run()
-			}()
+			r.runToPanic()
 			r.run()
 			r.saw("other, boom, other")
 		})

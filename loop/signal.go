@@ -33,6 +33,11 @@ func (l *Loop) Notify(fn func(os.Signal), signals ...os.Signal) (*Signal, error)
 	}
 	s := &Signal{signals: signals, arrived: make(chan os.Signal, signalBacklog), waiting: make(chan os.Signal, signalBacklog)}
 	s.start(l, record.Signal, s, &l.late, meter.PC(fn), func() {
+		defer func() {
+			if len(s.waiting) > 0 { // a panic has cut this short
+				s.send()
+			}
+		}()
 		for n := len(s.waiting); n > 0 && !s.closed; n-- {
 			fn(<-s.waiting)
 		}

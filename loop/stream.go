@@ -34,7 +34,8 @@ type Stream struct {
 	// file is set for a stream that was opened from a file.
 	file *fileState
 
-	socket, served, holding, ending bool
+	// refused says that connecting has failed, with writeErr.
+	socket, served, holding, ending, refused bool
 }
 
 func (l *Loop) newStream(fd int, kind record.Kind, socket bool) *Stream {
@@ -74,7 +75,10 @@ func (s *Stream) Read(fn func(data []byte, err error)) error {
 	if fn == nil {
 		return s.fail("read", errNoCallback)
 	}
-	s.onRead = fn
+	if s.onRead = fn; s.refused {
+		s.failRead(s.writeErr)
+		return nil
+	}
 	if err := s.rewatch(); err != nil {
 		s.onRead = nil
 		return s.fail("read", err)
@@ -112,14 +116,23 @@ func (s *Stream) update() {
 		return
 	}
 	if err := s.rewatch(); err != nil {
-		if fn := s.onRead; fn != nil {
-			s.loop.complete(s.kind, s.ctx, func(err error) { fn(nil, err) }, s.fail("read", err))
-		}
-		s.onRead = nil
-		s.setActive(false)
+		s.failRead(s.fail("read", err))
 		s.loop.unwatch(&s.w)
 		s.failWrites(s.fail("write", err))
 	}
+}
+
+// failRead ends reading with an error in the next pending phase, unless the stream is closed by then.
+func (s *Stream) failRead(err error) {
+	if fn := s.onRead; fn != nil {
+		s.loop.complete(s.kind, s.ctx, func(err error) {
+			if !s.closed {
+				fn(nil, err)
+			}
+		}, err)
+	}
+	s.onRead = nil
+	s.setActive(false)
 }
 
 func (s *Stream) reading() bool { return s.onRead != nil && s.throttled == 0 && s.onConnect == nil }
@@ -198,7 +211,7 @@ func (s *Stream) Close() {
 	s.onRead = nil
 	s.failWrites(ErrCanceled)
 	if s.file != nil {
-		s.file.restore(s.w.fd)
+		s.restoreFile()
 	}
 	if s.served {
 		s.loop.io.served--

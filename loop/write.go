@@ -115,6 +115,9 @@ func (s *Stream) writeMany(vector [][]byte) (int, error) {
 	case 1:
 		return s.writeOne(vector[0])
 	}
+	if s.socket {
+		return sys.Sendv(s.w.fd, vector)
+	}
 	return sys.Writev(s.w.fd, vector)
 }
 

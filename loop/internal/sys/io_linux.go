@@ -51,6 +51,11 @@ func Writev(fd int, slices [][]byte) (int, error) {
 	return max(n, 0), err
 }
 
+// Sendv is [Writev] for a socket. It does not block even if another holder has put the socket in blocking mode.
+func Sendv(fd int, slices [][]byte) (int, error) {
+	return unix.SendmsgBuffers(fd, slices, nil, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+}
+
 // RecvFrom reads a datagram.
 func RecvFrom(fd int, p []byte) (n int, from netip.AddrPort, err error) {
 	var sa unix.RawSockaddrInet6

@@ -47,6 +47,9 @@ func Send(fd int, p []byte) (int, error) { return Write(fd, p) }
 // Writev writes the start of a list of slices, of which the first is not empty.
 func Writev(fd int, slices [][]byte) (int, error) { return Write(fd, slices[0]) }
 
+// Sendv is [Writev] for a socket.
+func Sendv(fd int, slices [][]byte) (int, error) { return Writev(fd, slices) }
+
 // RecvFrom reads a datagram.
 func RecvFrom(fd int, p []byte) (int, netip.AddrPort, error) {
 	n, from, err := unix.Recvfrom(fd, p, 0)

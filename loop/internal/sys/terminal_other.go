@@ -2,5 +2,5 @@
 
 package sys
 
-// ReopenTerminal returns -1: only Linux can open a terminal again from its descriptor.
-func ReopenTerminal(int) int { return -1 }
+// Reopen returns -1: only Linux can open a terminal or a pipe again from its descriptor.
+func Reopen(int) int { return -1 }
