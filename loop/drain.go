@@ -3,10 +3,13 @@ package loop
 import (
 	"context"
 	"time"
+
+	"github.com/loopscope/loopscope/loop/record"
 )
 
 // Drain winds a server down. It closes the listeners, and lets the loop run until every connection
-// that was accepted or adopted has been closed and every request has finished, or for grace at most.
+// that was accepted or adopted has been closed, every request has finished and every referenced child
+// has exited, or for grace at most.
 // It then closes all handles and cancels the queued jobs, so that Run returns as soon as no job runs.
 // Until it has, new handles, requests and posts get [ErrClosed].
 //
@@ -36,6 +39,11 @@ func (l *Loop) Drain(grace time.Duration, done func(error)) error {
 	l.UpdateNow()
 	deadline.arm(grace)
 	return l.NewPrepare(func() {
+		for h := range l.late.all {
+			if h.kind == record.Process && h.Referenced() {
+				return
+			}
+		}
 		if l.io.served == 0 && l.requests == 0 && l.pending.empty() {
 			finish(nil)
 		}

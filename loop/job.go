@@ -89,6 +89,9 @@ func fetch[T any](ctx context.Context, l *Loop, kind record.Kind, name string, w
 }
 
 func (l *Loop) newJob(ctx context.Context, kind record.Kind, name string, work func() error, done func(error)) (j *job) {
+	if ctx == nil {
+		ctx = context.Background()
+	}
 	if last := len(l.spareJobs) - 1; last >= 0 {
 		j, l.spareJobs = l.spareJobs[last], l.spareJobs[:last]
 	} else {

@@ -3,6 +3,7 @@ package loop
 import (
 	"fmt"
 	"runtime"
+	"runtime/pprof"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +25,9 @@ const (
 func (l *Loop) poll(timeout time.Duration, reason record.Reason) error {
 	start := l.now
 	l.yield()
+	if l.monitor != nil && timeout != 0 {
+		pprof.SetGoroutineLabels(l.base) // a callback may have replaced them
+	}
 	for left := timeout; ; {
 		before := l.meter.Now()
 		l.meter.Poll(left, reason)

@@ -4,11 +4,14 @@ import (
 	"context"
 	"net"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"runtime/pprof"
 	"syscall"
 	"testing"
 
+	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/loop"
 )
 
@@ -110,4 +113,34 @@ func TestOthersCannotMakeAStreamBlock(t *testing.T) {
 		check(second.WriteRetained([][]byte{block, block}, nil))
 		r.equal("queued", second.Full(), true)
 	}
+}
+
+func TestDrainWaitsForAChild(t *testing.T) {
+	r := newRig(t, loop.Config{})
+	must(r.l.Spawn(exec.Command("sleep", "0.02"), loop.Pipes{}, r.result("exit")))
+	check(r.l.Drain(patience, r.result("drained")))
+	r.run()
+	r.saw("exit, drained")
+}
+
+func TestResetThatAWriteHeardIsNoEOF(t *testing.T) {
+	r := newRig(t, loop.Config{})
+	conn, peer := r.connection()
+	check(conn.WriteRetained([][]byte{make([]byte, overflow)}, nil))
+	check(peer.SetLinger(0))
+	check(peer.Close())
+	r.run()
+	r.collect(conn)
+	r.run()
+	r.saw(": connection reset by peer")
+}
+
+func TestStallUnderOtherProfilerLabelsHasItsStack(t *testing.T) {
+	r := newRig(t, loop.Config{})
+	notices := r.l.Subscribe(64)
+	r.start()
+	block, _ := r.hold()
+	check(r.l.Post(func() { pprof.Do(background, pprof.Labels("route", "/"), func(context.Context) { block() }) }))
+	e := r.eventWhere(notices, func(e *instrument.Event) bool { return e.Cause == instrument.CauseLock })
+	r.equal("has a culprit", e.Culprit() != nil, true)
 }

@@ -57,8 +57,9 @@ func (l *Loop) run(ctx context.Context, mode mode) error {
 		defer context.AfterFunc(ctx, l.wake)()
 	}
 	if l.monitor != nil {
-		pprof.SetGoroutineLabels(pprof.WithLabels(ctx, pprof.Labels(meter.Label, l.monitor.ID())))
 		defer pprof.SetGoroutineLabels(ctx)
+		ctx = pprof.WithLabels(ctx, pprof.Labels(meter.Label, l.monitor.ID()))
+		pprof.SetGoroutineLabels(ctx)
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

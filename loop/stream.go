@@ -181,10 +181,13 @@ func (s *Stream) read(thorough bool) {
 }
 
 func (s *Stream) endRead(err error) {
-	// A terminal whose other side has closed reads as EIO.
-	if err == nil || s.kind == record.TTY && err == unix.EIO {
+	// The kernel tells of a broken connection once. If a write heard it, the read sees only an end.
+	switch {
+	case err == nil && (errors.Is(s.writeErr, unix.ECONNRESET) || errors.Is(s.writeErr, unix.ETIMEDOUT)):
+		err = s.fail("read", errors.Unwrap(s.writeErr))
+	case err == nil, s.kind == record.TTY && err == unix.EIO: // a terminal's other side has closed
 		err = io.EOF
-	} else {
+	default:
 		err = s.fail("read", err)
 	}
 	fn := s.onRead

@@ -69,23 +69,36 @@ func captureStack(loop string, first bool) capture {
 //	1 @ 0x47e1ce 0x482a45
 //	# labels: {"loop":"6f1c"}
 func findStack(profile, loop string) capture {
-	label := strconv.Quote(Label) + ":" + strconv.Quote(loop)
-	found := capture{note: "a callback has replaced the profiler labels of the loop's goroutine"}
-	var previous string
-	for line := range strings.Lines(profile) {
-		if _, addresses, ok := strings.Cut(previous, " @ "); ok && strings.HasPrefix(line, "# labels:") && strings.Contains(line, label) {
+	key := strconv.Quote(Label) + ":"
+	found := capture{note: "callbacks have replaced the profiler labels that tell the loops apart"}
+	// A loop whose label a callback has replaced is still known if it is the only such.
+	var unlabelled []string
+	for entry := range strings.SplitSeq(profile, "\n\n") {
+		head, rest, _ := strings.Cut(entry, " @ ")
+		addresses, rest, _ := strings.Cut(rest, "\n")
+		switch labels, _, _ := strings.Cut(rest, "\n"); {
+		case strings.Contains(labels, key+strconv.Quote(loop)):
 			// Goroutines that the loop started have its labels too, but not its frames.
-			stack, inLoop := symbolize(addresses)
-			if inLoop {
+			if stack, inLoop := symbolize(addresses); inLoop {
 				return stack
 			} else if stack.cut {
 				found = stack
 			}
+		case !strings.Contains(labels, key) && strings.Contains(rest, runFunction+"+"):
+			if unlabelled = append(unlabelled, addresses); head != "1" && !strings.HasSuffix(head, "\n1") {
+				unlabelled = append(unlabelled, addresses)
+			}
 		}
-		previous = line
+	}
+	if len(unlabelled) == 1 && found.frames == nil {
+		if stack, inLoop := symbolize(unlabelled[0]); inLoop {
+			return stack
+		}
 	}
 	return found
 }
+
+const runFunction = loopPackage + ".(*Loop).run"
 
 func symbolize(addresses string) (c capture, inLoop bool) {
 	var pcs []uintptr
@@ -98,7 +111,7 @@ func symbolize(addresses string) (c capture, inLoop bool) {
 	for more := len(pcs) > 0; more; {
 		var f runtime.Frame
 		f, more = frames.Next()
-		inLoop = inLoop || f.Function == loopPackage+".(*Loop).run"
+		inLoop = inLoop || f.Function == runFunction
 		c.cut = f.Function != "runtime.goexit"
 		c.frames = append(c.frames, frame(f))
 	}
