@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"flag"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -42,11 +41,17 @@ func TestMixedLoad(t *testing.T) {
 		_, megabytes := footprint(t, agent)
 		memory = append(memory, megabytes)
 	}
-	rig.Eventually(t, fmt.Sprint("all ", stalls, " stalls to be counted"), func() bool {
-		return slices.ContainsFunc(a.Loops(), func(loop instrument.Summary) bool {
-			return loop.PID == culprit.pid && loop.Stalls[instrument.CauseCPU]+loop.Stalls[instrument.CausePreempted] == stalls
-		})
+	culprit.Send("exit 0")
+	last := a.AwaitLoop("the culprit's exit", func(loop instrument.Summary) bool {
+		return loop.PID == culprit.pid && loop.Liveness == instrument.LiveExited
 	})
+	var counted uint64
+	for _, n := range last.Stalls {
+		counted += n
+	}
+	if t.Logf("stalls by cause: %v", last.Stalls); counted != stalls {
+		t.Errorf("%d of %d stalls were counted", counted, stalls)
+	}
 	for _, e := range a.Report().Events {
 		if e.PID != culprit.pid {
 			t.Errorf("false: %s", e.Summary)

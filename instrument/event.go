@@ -155,7 +155,7 @@ func (e *Event) Duration() time.Duration { return FromMs(e.DurationMS) }
 // and would not have stalled otherwise.
 func (e *Event) Culprit() *Frame {
 	deniedCPU := e.Cause == CauseThrottled || e.Cause == CausePreempted
-	if e.Overload || e.Cause == CauseStopped || deniedCPU && !Stalled(FromMs(e.Breakdown[CauseCPU]), DefaultThreshold) {
+	if e.Overload || e.Cause == CauseStopped || deniedCPU && !Stalled(e.ran(), DefaultThreshold) {
 		return nil
 	}
 	for i := range e.Stack {
@@ -165,6 +165,9 @@ func (e *Event) Culprit() *Frame {
 	}
 	return nil
 }
+
+// ran returns how much of a stall the thread spent at work.
+func (e *Event) ran() time.Duration { return FromMs(e.Breakdown[CauseCPU] + e.Breakdown[CauseGC]) }
 
 // Seal derives Fingerprint and Summary from the other fields, and stamps the report's time.
 func (e *Event) Seal(now time.Time) {

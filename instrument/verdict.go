@@ -60,6 +60,8 @@ func (e *Event) stalledBy() string {
 		return text + ", by overload: many short callbacks and no one culprit"
 	case e.Syscall != "" && (e.Cause == CauseIO || e.Cause == CauseUnknown):
 		text += ", blocked in " + call(e.Syscall, e.Target)
+	case e.Cause == CauseLock && e.Target != "":
+		text += ", " + causeClauses[e.Cause] + " (" + e.Target + ")"
 	case causeClauses[e.Cause] != "":
 		text += ", " + causeClauses[e.Cause]
 	}
@@ -70,7 +72,7 @@ func (e *Event) stalledBy() string {
 		link = " in "
 	case CauseThrottled, CausePreempted:
 		if e.Culprit() != nil {
-			link = fmt.Sprintf(", and for %s running in ", FormatDuration(FromMs(e.Breakdown[CauseCPU])))
+			link = fmt.Sprintf(", and for %s running in ", FormatDuration(e.ran()))
 		}
 	}
 	if culprit := e.Culprit(); culprit != nil {
@@ -101,7 +103,11 @@ func (e *Event) starvedBy() string {
 	if e.LookupsCapped {
 		return text + fmt.Sprintf(", since name lookups may hold only half of its %d threads", e.Threads)
 	}
-	text += fmt.Sprintf(" for its %d threads", e.Threads)
+	if e.Threads == 1 {
+		text += " for its one thread"
+	} else {
+		text += fmt.Sprintf(" for its %d threads", e.Threads)
+	}
 	if holder := cmp.Or(e.Work, jobNames[e.HeldBy]); holder != "" {
 		text += ", held by " + holder
 	}
