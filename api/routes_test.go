@@ -181,7 +181,7 @@ func TestAnswersFitTheOpenAPIDocument(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		from := new(source)
 		l := from.add("a", instrument.LiveRunning)
-		l.Phase, l.Phases[instrument.Poll] = instrument.Poll, &instrument.PhaseStats{Includes: []instrument.Phase{instrument.Pending}}
+		l.Phase, l.Phases[instrument.Poll] = instrument.Poll, &instrument.PhaseStats{Callbacks: 1}
 		l.Pool = &instrument.Pool{Threads: 4, DepthKnown: true}
 		s := start(t, from, Options{})
 		stall := stallOf(l, instrument.Ongoing, 200)

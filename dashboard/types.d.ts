@@ -15,7 +15,7 @@ interface Trouble { id: string; state: string; start: string; duration_ms: numbe
 interface Pulse { now?: Vitals; heartbeat?: string; last_stall?: Trouble }
 interface Row extends Identity, Pulse { shared_poller?: boolean; quiet?: boolean; time?: string }
 interface Spread { count: number; total_ms: number; p50_ms: number; p99_ms: number; max_ms: number }
-interface PhaseSummary extends Spread { includes?: string[]; estimated?: boolean }
+interface PhaseSummary extends Spread { estimated?: boolean }
 interface Loop extends Row {
   time: string; start: string; liveness: Liveness; iterations: number; utilization?: number;
   stretches?: Spread; stalls?: Counts; phase?: string; phases?: Record<string, PhaseSummary>; phase_note?: string;

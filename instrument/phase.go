@@ -47,6 +47,4 @@ type PhaseStats struct {
 	Durations Histogram
 	// Callbacks counts the callbacks run. Only the embedded loop knows it.
 	Callbacks uint64
-	// Includes lists the phases that cannot be told apart from this one and are timed with it.
-	Includes []Phase
 }

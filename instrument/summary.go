@@ -51,9 +51,8 @@ type Spread struct {
 // PhaseSummary sums up [PhaseStats].
 type PhaseSummary struct {
 	Spread
-	Callbacks uint64  `json:"callbacks,omitempty"`
-	Includes  []Phase `json:"includes,omitempty"`
-	Estimated bool    `json:"estimated,omitempty"`
+	Callbacks uint64 `json:"callbacks,omitempty"`
+	Estimated bool   `json:"estimated,omitempty"`
 }
 
 // PollSummary sums up [PollStats].
@@ -132,7 +131,7 @@ func (s *Snapshot) phaseSummaries() map[Phase]PhaseSummary {
 		if stats == nil {
 			continue
 		}
-		sum := PhaseSummary{Callbacks: stats.Callbacks, Includes: stats.Includes, Estimated: s.PhaseShare < 1}
+		sum := PhaseSummary{Callbacks: stats.Callbacks, Estimated: s.PhaseShare < 1}
 		if spread := stats.Durations.Spread(); spread != nil {
 			sum.Spread = *spread
 		}

@@ -67,6 +67,11 @@ func handlesChild(s stack.Sample) bool {
 	return false
 }
 
+// waitsForGIL knows CPython's exported functions too, since take_gil has no name in a stripped one.
+func waitsForGIL(s stack.Sample) bool {
+	return s.Runtime == stack.Python && hasSymbol(s.Native[:min(len(s.Native), 8)], "take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread")
+}
+
 // waitsForNothing knows the old way to sleep: to poll no descriptors.
 func waitsForNothing(name string, call *stack.Syscall) bool {
 	switch name {

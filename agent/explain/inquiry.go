@@ -77,6 +77,9 @@ func (q *Inquiry) add(s stack.Sample, weight float64) {
 	if (r.meant == instrument.CauseIO || r.meant == instrument.CauseLock) && time.Since(q.taken) < leastWeight {
 		r.target = Target(q.pid, q.tid, r.syscall, s.Syscall.Args)
 	}
+	if r.meant == instrument.CauseLock && waitsForGIL(s) {
+		r.target = "the GIL, which another thread holds"
+	}
 	if q.shares[r.seen] == nil {
 		q.shares[r.seen] = map[instrument.Cause]float64{}
 	}

@@ -4,6 +4,7 @@ Each stall is a function whose line to blame ends in "culprit NAME". It runs in 
 """
 
 import asyncio
+import ctypes
 import fcntl
 import gc
 import os
@@ -85,6 +86,11 @@ def await_thread(seconds: float) -> None:
     finished = threading.Event()
     soon(seconds, finished.set)
     finished.wait()  # culprit await_thread
+
+
+def share_gil(seconds: float) -> None:
+    soon(0, lambda: (time.sleep(0.01), ctypes.PyDLL(None).usleep(int(seconds * 1e6))))
+    time.sleep(0.04)  # culprit share_gil
 
 
 def save_row(seconds: float) -> None:
