@@ -44,7 +44,7 @@ func (l *Loop) Drain(grace time.Duration, done func(error)) error {
 				return
 			}
 		}
-		if l.io.served == 0 && l.requests == 0 && l.pending.empty() {
+		if l.io.served == 0 && l.requests == 0 && l.pending.empty() && !l.isClosing() && !l.inbox.hasPosts() {
 			finish(nil)
 		}
 	}).Start()

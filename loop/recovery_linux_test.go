@@ -10,6 +10,7 @@ import (
 	"runtime/pprof"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/loop"
@@ -40,6 +41,18 @@ func TestDrainEndsWorkThatRenewsItself(t *testing.T) {
 	check(r.l.Post(r.noting("usable again")))
 	r.run()
 	r.saw("drained: context deadline exceeded, usable again")
+}
+
+func TestDrainWaitsForWhatPostsAndCloseCallbacksStart(t *testing.T) {
+	r := newRig(t, loop.Config{})
+	save := func() { must(r.l.Work(background, nop, r.result("saved"))) }
+	check(r.l.Post(save))
+	conn, _ := r.connection()
+	conn.OnClose(save)
+	must(r.l.After(20*ms, conn.Close))
+	check(r.l.Drain(time.Minute, r.result("drained")))
+	r.run()
+	r.saw("saved, saved, drained")
 }
 
 func TestCloseDoesNotHideAPanic(t *testing.T) {
