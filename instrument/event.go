@@ -155,7 +155,7 @@ func (e *Event) Duration() time.Duration { return FromMs(e.DurationMS) }
 // and would not have stalled otherwise.
 func (e *Event) Culprit() *Frame {
 	deniedCPU := e.Cause == CauseThrottled || e.Cause == CausePreempted
-	if e.Overload || e.Cause == CauseStopped || deniedCPU && !Stalled(e.ran(), DefaultThreshold) {
+	if e.Overload || e.Cause == CauseStopped || deniedCPU && !Stalled(e.ownTime(), DefaultThreshold) {
 		return nil
 	}
 	for i := range e.Stack {
@@ -166,8 +166,15 @@ func (e *Event) Culprit() *Frame {
 	return nil
 }
 
-// ran returns how much of a stall the thread spent at work.
-func (e *Event) ran() time.Duration { return FromMs(e.Breakdown[CauseCPU] + e.Breakdown[CauseGC]) }
+// ownTime returns how much of a stall was its code's own doing.
+func (e *Event) ownTime() (own time.Duration) {
+	for cause, ms := range e.Breakdown {
+		if cause != CauseThrottled && cause != CausePreempted && cause != CauseStopped {
+			own += FromMs(ms)
+		}
+	}
+	return own
+}
 
 // Seal derives Fingerprint and Summary from the other fields, and stamps the report's time.
 func (e *Event) Seal(now time.Time) {

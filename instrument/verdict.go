@@ -72,7 +72,7 @@ func (e *Event) stalledBy() string {
 		link = " in "
 	case CauseThrottled, CausePreempted:
 		if e.Culprit() != nil {
-			link = fmt.Sprintf(", and for %s running in ", FormatDuration(e.ran()))
+			link = fmt.Sprintf(", and for %s held by ", FormatDuration(e.ownTime()))
 		}
 	}
 	if culprit := e.Culprit(); culprit != nil {

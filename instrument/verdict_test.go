@@ -27,7 +27,7 @@ func TestVerdict(t *testing.T) {
 		"api (node 4312) has been stalled for at least 2.5 s in its timers phase, throttled by its cgroup's CPU quota": func(e *Event) {
 			e.BeganBeforeAttach, e.DurationMS, e.Cause = true, 2500, CauseThrottled
 		},
-		"api (node 4312) has been stalled for 340 ms, ready to run but given no CPU, and for 150 ms running in loadSettings at config.js:41": func(e *Event) {
+		"api (node 4312) has been stalled for 340 ms, ready to run but given no CPU, and for 150 ms held by loadSettings at config.js:41": func(e *Event) {
 			e.Phase, e.Cause, e.Breakdown = NoPhase, CausePreempted, map[Cause]float64{CausePreempted: 190, CauseCPU: 150}
 		},
 		"api (node 4312) has been stalled for 340 ms in its timers phase, by overload: many short callbacks and no one culprit": func(e *Event) {

@@ -88,6 +88,21 @@ func TestTheBusiestFunctionIsBlamedThoughItsStacksVary(t *testing.T) {
 	}
 }
 
+func TestOneOfManyHelpersIsNotBlamed(t *testing.T) {
+	var called, alone []stack.Sample
+	for i := range 20 {
+		helper := fmt.Sprint("job", i, ":1")
+		called = append(called, sample(helper, "report:22", "uv_run", "main"))
+		alone = append(alone, blocked(unix.SYS_NANOSLEEP, sample(helper, "uv_run", "main")))
+	}
+	if e := fill(breakdown{instrument.CauseCPU: 200}, called...); e.Culprit() == nil || e.Culprit().Function != "report" {
+		t.Errorf("%s", e.Verdict())
+	}
+	if e := fill(breakdown{instrument.CauseSleep: 200}, alone...); !e.Overload {
+		t.Errorf("%s", e.Verdict())
+	}
+}
+
 func TestTheStackShowsTheMainCause(t *testing.T) {
 	running := sample("compute:1", "uv_run")
 	e := fill(breakdown{"cpu": 40, "io": 60}, running, running, blocked(unix.SYS_READ, sample("read", "load:1", "uv_run", "start:1")))

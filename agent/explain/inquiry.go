@@ -144,7 +144,8 @@ func (q *Inquiry) Fill(e *instrument.Event) {
 
 	e.Phase = instrument.Phase(slices.Index(q.phases[:], slices.Max(q.phases[:])))
 	chief := q.profile.chief(e.Cause, e.Syscall)
-	e.Stack, e.StackCut, e.StackNote, e.Samples = chief.stack, chief.cut, chief.note, q.profile.samples()
+	frames, answerable := q.profile.answerable(chief)
+	e.Stack, e.StackCut, e.StackNote, e.Samples = frames, chief.cut, chief.note, q.profile.samples()
 	if chief.cut && chief.note == "" {
 		e.StackNote = fmt.Sprintf("only the innermost %d frames are kept", stack.MaxFrames)
 	}
@@ -156,9 +157,10 @@ func (q *Inquiry) Fill(e *instrument.Event) {
 			e.Target = chief.target
 		}
 	}
-	// A stall that was denied the CPU is blamed on its code only if it ran for long too.
-	denied := e.Cause == instrument.CausePreempted || e.Cause == instrument.CauseThrottled
-	e.Overload = (e.Cause == instrument.CauseCPU || denied && e.Culprit() != nil) && q.overloaded()
+	// A stall that was denied the CPU is blamed on its code only if that took long too.
+	blamed := e.Culprit() != nil && e.Cause != instrument.CauseGC
+	running := e.Cause == instrument.CauseCPU || blamed && (e.Cause == instrument.CausePreempted || e.Cause == instrument.CauseThrottled)
+	e.Overload = running && q.overloaded() || blamed && !answerable
 }
 
 func (q *Inquiry) overloaded() bool {

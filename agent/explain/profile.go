@@ -76,6 +76,43 @@ func (p *profile) chief(cause instrument.Cause, syscall string) *sighting {
 	return heaviest(candidates, func(s *sighting) *sighting { return s })[0]
 }
 
+// answerable returns the chief's stack from the innermost frame that can answer for the stall:
+// a function of the user's that was on the stack for a third of the time. Of twenty equal helpers
+// that is none, but their caller. It reports false if there is no such frame.
+func (p *profile) answerable(chief *sighting) ([]instrument.Frame, bool) {
+	peers := prefer(p.sightings, func(s *sighting) bool {
+		return s.meant == chief.meant && s.note == "" && !s.cut && s.culprit().User
+	})
+	var count int
+	var whole float64
+	for _, s := range peers {
+		count, whole = count+s.count, whole+s.weight
+	}
+	if count < overloadSamples || !slices.Contains(peers, chief) || !chief.culprit().User || chief.cut || chief.note != "" {
+		return chief.stack, true
+	}
+
+	for i, frame := range chief.stack {
+		if !frame.User {
+			continue
+		}
+		var part float64
+		for _, s := range peers {
+			if slices.ContainsFunc(s.stack, func(f instrument.Frame) bool { return f.Function == frame.Function && f.File == frame.File }) {
+				part += s.weight
+			}
+		}
+		if 3*part < whole {
+			continue
+		}
+		if frame == chief.culprit() {
+			i = 0
+		}
+		return chief.stack[i:], true
+	}
+	return chief.stack, false
+}
+
 // prefer returns the sightings that pass a test, or all if none does.
 func prefer(all []*sighting, test func(*sighting) bool) []*sighting {
 	if passed := slices.DeleteFunc(slices.Clone(all), func(s *sighting) bool { return !test(s) }); len(passed) > 0 {

@@ -27,7 +27,7 @@ func isDependency(file string) bool {
 }
 
 func isPlatform(file string) bool {
-	return hasPrefix(file, "node:", "<frozen ", "/rustc/", "/usr/include/", "/usr/local/include/", "/usr/local/go/", "/usr/lib/go", "/usr/lib/gcc/") ||
+	return hasPrefix(file, "node:", "<frozen ", "evalmachine.", "/rustc/", "/usr/include/", "/usr/local/include/", "/usr/local/go/", "/usr/lib/go", "/usr/lib/gcc/") ||
 		contains(file, "/lib/python3.", "/lib64/python3.", "/include/c++/")
 }
 
