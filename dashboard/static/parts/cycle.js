@@ -9,7 +9,6 @@ const [WIDTH, HEIGHT, ORBIT, NODE] = [420, 360, 118, 29];
  * @typedef {object} Stop
  * @property {string} name
  * @property {number} [share] Of the loop's time. Absent if not measured.
- * @property {string} [within] The phase that this one is timed with.
  * @property {boolean} [stuck]
  */
 
@@ -37,7 +36,7 @@ export function cycle(stops, utilization) {
       const [x, y] = at(turn);
       const side = Math.round(10 * Math.sin(2 * Math.PI * turn));
       const beside = Math.abs(side) > 5;
-      const note = stop.stuck ? 'stuck here' : stop.within && `with ${stop.within}`;
+      const note = stop.stuck && 'stuck here';
       const below = y > cy;
       const [lx, ly] = beside ? [Math.sign(side) * (NODE + 9), note ? -2 : 5] : [0, below ? NODE + 18 : -NODE - (note ? 23 : 10)];
       const anchor = beside ? (side > 0 ? 'start' : 'end') : 'middle';

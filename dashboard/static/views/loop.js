@@ -155,7 +155,6 @@ function phases(loop, reader, stall) {
   const stops = PHASES.map((name) => ({
     name, stuck: !!stall && (stall.phase ?? loop.phase) === name,
     share: loop.phases?.[name] && wall ? sum(reader.phases[name] ?? []) / wall : undefined,
-    within: timed.find(([, phase]) => phase.includes?.includes(name))?.[0],
   }));
   const note = timed.length
     ? timed.some(([, phase]) => phase.estimated) && 'Estimated from samples, to keep the cost to the program low.'
