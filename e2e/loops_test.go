@@ -44,14 +44,14 @@ func TestKernelUtilization(t *testing.T) {
 	loop := onlyLoop(t, end(t, l))
 	tolerance := slack(time.Millisecond).Seconds() * 1e3
 	expectNear(t, "time on the CPU in a turn", loop.Spent[instrument.CauseCPU]/float64(loop.Iterations), 5, tolerance/2)
-	expectNear(t, "the median stretch", loop.Stretches.P50MS, 5, tolerance/2)
+	expectNear(t, "the median stretch", loop.Stretches.P50MS, 5, tolerance/2+2*loop.Spent[instrument.CausePreempted]/float64(loop.Iterations))
 	expectNear(t, "utilization", *loop.Utilization, 0.25, 0.03*tolerance+loop.Spent[instrument.CausePreempted]/1500)
 }
 
 func TestKernelHealthyLoopsRaiseNothing(t *testing.T) {
 	l, p := runPuppet(t, "--threshold", slack(100*time.Millisecond).String())
 	long := strconv.Itoa(int(slack(200 * time.Millisecond).Milliseconds()))
-	for _, command := range []string{"busy 1500", "chatter 1500", "doze 1500", "reopen " + long, "closed " + long, "move 1"} {
+	for _, command := range []string{"busy 1500", "chatter 1500", "doze 1500", "thread 0", "move 1", "reopen " + long, "closed " + long, "move 1"} {
 		p.do(command)
 	}
 	time.Sleep(slack(200 * time.Millisecond)) // asleep in the new poller, with the old one open

@@ -18,7 +18,7 @@ var soak = flag.Duration("soak", 10*time.Second, "how long TestMixedLoad runs")
 func TestMixedLoad(t *testing.T) {
 	h, socket := newHost(t), filepath.Join(t.TempDir(), "redis.sock")
 	h.start("redis-server", "--port", "0", "--unixsocket", socket, "--save", "").Await("Server initialized")
-	h.start("redis-cli", "-s", socket, "-r", "-1", "-i", "0.005", "client", "reply", "on")
+	h.start("sh", "-c", `exec redis-cli -s "$0" -r -1 -i 0.005 ping >/dev/null`, socket)
 	node := adopt(t, h.start("node", "testdata/puppet.js"))
 	python := adopt(t, h.start(rig.Python, "testdata/puppet.py"))
 	plain := adopt(t, h.start(puppetPath(t)))

@@ -55,7 +55,7 @@ func (a *Agent) Get(path string, answer any) {
 func (a *Agent) Loops() []instrument.Summary {
 	a.t.Helper()
 	var list struct{ Loops []instrument.Summary }
-	a.Get("/api/v1/loops", &list)
+	a.Get("/api/v1/loops?limit=2000", &list)
 	return list.Loops
 }
 

@@ -91,7 +91,7 @@ static void do_turns(long n) {
   for (int i = 0; i < 3; i++) close(pipes[i][0]), close(pipes[i][1]);
 }
 static void do_busy(long ms) { for (double end = now() + ms; now() < end; poll_once(poller, 0)) do_cpu(2); }
-static void do_duty(long ms) { for (double end = now() + ms; now() < end; poll_once(poller, 15)) do_cpu(5); }
+static void do_duty(long ms) { for (double end = now() + ms; now() < end; poll_once(poller, 15)) do_work(5); }
 static void do_doze(long ms) { for (double end = now() + ms; now() < end; poll_once(poller, 0)) usleep(200); }
 static void do_spin(long ms) { for (double end = now() + ms; now() < end;) poll_once(poller, 0); }
 static void do_chatter(long ms) {

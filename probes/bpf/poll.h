@@ -2,6 +2,10 @@
 #pragma once
 #include "claim.h"
 
+// By how many bytes two polls from one place can differ: libc's wrapper takes a frame of its own
+// once the process has a second thread.
+#define SAME_DEPTH 64
+
 // Whether a poll of another poller is made from inside the loop, as spawnSync's is, so that
 // the loop stays busy. If not, the thread has moved on to that poller.
 INLINE bool is_nested(struct task_struct *task, struct loop *loop, u64 poller, s64 timeout)
@@ -12,7 +16,7 @@ INLINE bool is_nested(struct task_struct *task, struct loop *loop, u64 poller, s
 		return poller == loop->other_poller;
 	if (poller == loop->other_poller)
 		return false;
-	return timeout == 0 || bpf_task_pt_regs(task)->sp < loop->depth;
+	return timeout == 0 || bpf_task_pt_regs(task)->sp + SAME_DEPTH < loop->depth;
 }
 
 // The slow path, for a descriptor other than the one last polled. Returns whether the poll is a
