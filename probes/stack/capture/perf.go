@@ -23,8 +23,6 @@ type perfEvent struct {
 	fd   int
 	ring []byte
 	page *unix.PerfEventMmapPage
-	// owed says that the kernel has been asked for a sample that it has not given yet.
-	owed bool
 }
 
 func openEvent(tid int, attr unix.PerfEventAttr) (int, error) {
@@ -60,24 +58,16 @@ func openPerf(tid int) (*perfEvent, error) {
 
 func (e *perfEvent) close() error { return errors.Join(unix.Munmap(e.ring), unix.Close(e.fd)) }
 
-// arm asks for one sample, and forgets any that came too late for the last request.
+// arm asks for one sample, and forgets any that came too late for the last request. The kernel
+// keeps requests that it has not met, so it may give more, but never more than were asked for in all.
 func (e *perfEvent) arm() error {
-	if head := atomic.LoadUint64(&e.page.Data_head); head != e.page.Data_tail {
-		atomic.StoreUint64(&e.page.Data_tail, head)
-		e.owed = false
-	}
-	if e.owed {
-		return unix.IoctlSetInt(e.fd, unix.PERF_EVENT_IOC_ENABLE, 0)
-	}
-	e.owed = true
+	atomic.StoreUint64(&e.page.Data_tail, atomic.LoadUint64(&e.page.Data_head))
 	return unix.IoctlSetInt(e.fd, unix.PERF_EVENT_IOC_REFRESH, 1)
 }
 
-// disarm withdraws a request that has not been met.
+// disarm keeps the thread from being interrupted until the next request.
 func (e *perfEvent) disarm() {
-	if e.owed {
-		_ = unix.IoctlSetInt(e.fd, unix.PERF_EVENT_IOC_DISABLE, 0) // at worst one sample is wasted
-	}
+	_ = unix.IoctlSetInt(e.fd, unix.PERF_EVENT_IOC_DISABLE, 0) // at worst a sample is wasted
 }
 
 // await waits for the sample, and copies it to s.
@@ -94,7 +84,6 @@ func (e *perfEvent) await(s *Snapshot, patience time.Duration) (bool, error) {
 		if uint32(word(at)) != unix.PERF_RECORD_SAMPLE {
 			continue
 		}
-		e.owed = false
 		if word(at+8) != unix.PERF_SAMPLE_REGS_ABI_64 {
 			return false, errors.New("not a 64-bit thread")
 		}
