@@ -32,8 +32,10 @@ func boot(t *testing.T, root string) string {
 		"amd64": {"qemu-system-x86_64", "-append", "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable"},
 		"arm64": {"qemu-system-aarch64", "-machine", "virt", "-cpu", "cortex-a72", "-append", "quiet panic=-1"},
 	}[runtime.GOARCH]
+	// One processor: with two, the emulator can go on running a breakpoint that the kernel has
+	// patched away while switching a tracepoint, and the guest hangs.
 	guest := rig.Start(t, rig.Command(machine[0], append(machine[1:],
-		"-accel", "tcg", "-smp", "2", "-m", "2G", "-nic", "none", "-nographic", "-no-reboot",
+		"-accel", "tcg", "-smp", "1", "-m", "2G", "-nic", "none", "-nographic", "-no-reboot",
 		"-kernel", rig.Tool(t, "kernel/vmlinuz"), "-initrd", archive)...))
 	for deadline := time.Now().Add(10 * time.Minute); guest.Running() && time.Now().Before(deadline); {
 		time.Sleep(100 * time.Millisecond)
