@@ -19,11 +19,15 @@ func ongoing(cause instrument.Cause) func(instrument.Event) bool {
 func TestKernelStallsHaveTheirLengthAndCause(t *testing.T) {
 	for _, flags := range [][]string{nil, {"--tracepoints"}} {
 		l, p := runPuppet(t, flags...)
+		// Where they share a CPU, the agent's own work must not become the stall's cause.
+		if err := unix.Setpriority(unix.PRIO_PROCESS, p.pid, -10); err != nil {
+			t.Fatal(err)
+		}
 		cases := []struct {
 			command, syscall string
 			cause            instrument.Cause
 		}{
-			{"cpu 600", "", instrument.CauseCPU},
+			{"cpu 1000", "", instrument.CauseCPU},
 			{"sleep 400", "clock_nanosleep", instrument.CauseSleep},
 			{"read 400", "read", instrument.CauseIO},
 			{"lock 400", "futex", instrument.CauseLock},

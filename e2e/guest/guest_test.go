@@ -37,7 +37,7 @@ func boot(t *testing.T, root string) string {
 	guest := rig.Start(t, rig.Command(machine[0], append(machine[1:],
 		"-accel", "tcg", "-smp", "1", "-m", "2G", "-nic", "none", "-nographic", "-no-reboot",
 		"-kernel", rig.Tool(t, "kernel/vmlinuz"), "-initrd", archive)...))
-	for deadline := time.Now().Add(10 * time.Minute); guest.Running() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(6 * time.Minute); guest.Running() && time.Now().Before(deadline); {
 		time.Sleep(100 * time.Millisecond)
 	}
 	return guest.Output()
