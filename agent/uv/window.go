@@ -23,15 +23,16 @@ type policy struct {
 	hits int
 }
 
-// At 1.5 µs a hit, steady timing takes 1% of a core at most, and windows 0.3%.
+// At 1.5 µs a hit, steady timing takes 0.5% of a core at most for phases and 1% for jobs, and
+// windows 0.15%.
 var (
-	phasePolicy = policy{steady: 7000, window: 800, hits: 1}
+	phasePolicy = policy{steady: 3000, window: 800, hits: 1}
 	jobPolicy   = policy{steady: 2500, window: 250, hits: 3}
 )
 
 const (
 	// hitsPerSecond is what a process that is timed in windows pays on average.
-	hitsPerSecond = 2000
+	hitsPerSecond = 1000
 	// No rest between two windows is longer than longestRest.
 	longestRest = 15 * time.Second
 	// tenure is how long a process keeps a gate that others are waiting for.
