@@ -7,7 +7,8 @@
 // Each bucket's upper bound, padded with the largest signed value.
 const volatile s64 bucket_bounds[BOUNDS];
 
-INLINE void record(struct histogram *histogram, s64 ns)
+// Only a histogram that several threads record into needs to pay for atomic additions.
+INLINE void record_as(struct histogram *histogram, s64 ns, bool shared)
 {
 	if (ns < 0)
 		ns = 0;
@@ -25,9 +26,18 @@ INLINE void record(struct histogram *histogram, s64 ns)
 			opaque(bucket);
 		}
 	}
-	if (bucket < BUCKETS)
+	if (bucket >= BUCKETS)
+		return;
+	if (shared) {
+		__sync_fetch_and_add(&histogram->counts[bucket], 1);
+		__sync_fetch_and_add(&histogram->sum, ns);
+	} else {
 		histogram->counts[bucket]++;
-	histogram->sum += ns;
+		histogram->sum += ns;
+	}
 	if (ns > histogram->max)
 		histogram->max = ns;
 }
+
+#define record(histogram, ns) record_as(histogram, ns, false)
+#define record_shared(histogram, ns) record_as(histogram, ns, true)

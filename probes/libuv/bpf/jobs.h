@@ -178,7 +178,7 @@ INLINE void begin(struct pool *pool, u64 address, u64 now)
 	if (!dequeue(pool, address, &job))
 		return;
 	s64 wait = now - job.since;
-	record(&pool->queued[job.kind % JOB_KINDS], wait);
+	record_shared(&pool->queued[job.kind % JOB_KINDS], wait);
 	if (wait > (s64)threshold) {
 		if (wait > (s64)pool->longest)
 			pool->longest = wait;
@@ -202,6 +202,6 @@ INLINE void finish(struct pool *pool, u64 now)
 	if (!job || job->window != pool->window)
 		return;
 	job->window = 0;
-	record(&pool->running[job->kind % JOB_KINDS], now - job->since);
+	record_shared(&pool->running[job->kind % JOB_KINDS], now - job->since);
 	count_unfinished(pool, job->kind, -1);
 }
