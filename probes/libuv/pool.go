@@ -80,6 +80,7 @@ func (l *Library) ReadQueue(s *PoolState, queue int) (jobs []uint64) {
 	v, bias := l.pool.variables, l.module.Bias
 	end := bias + [Queues]uint64{v.queue, v.slowQueue}[queue]
 	var links [16]byte
+	seen := map[uint64]bool{}
 	for at, from, steps := s.Tail[queue], uint64(0), 0; at != end && at != 0 && steps < MaxDepth; steps++ {
 		if _, err := l.memory.ReadAt(links[:], int64(at)); err != nil || from != 0 && le.Uint64(links[:]) != from {
 			break
@@ -87,8 +88,9 @@ func (l *Library) ReadQueue(s *PoolState, queue int) (jobs []uint64) {
 		if at != bias+v.slowTurn {
 			jobs = append(jobs, at-jobLink)
 		}
-		if at, from = le.Uint64(links[8:]), at; at == s.Tail[queue] {
-			return nil // the tail has left for another list
+		seen[at] = true
+		if at, from = le.Uint64(links[8:]), at; seen[at] {
+			return nil // the jobs have left for another list, or come round again
 		}
 	}
 	slices.Reverse(jobs)
