@@ -115,14 +115,21 @@ func TestCancelledAndSynchronousJobsLeaveNoTrace(t *testing.T) {
 	})
 }
 
-func TestHotPoolIsEstimatedAndNotStarved(t *testing.T) {
+func TestHotPoolIsEstimated(t *testing.T) {
 	s := start(t, "node", "testdata/subject.js").watch("--threshold", "300ms")
-	jobs := s.do("flood")["jobs"]
-	loop, report := s.finish()
+	// Without work between them, probes change how jobs fall into batches, and so what they cost.
+	jobs := s.do("flood", "0.05")["jobs"]
+	loop, _ := s.finish()
 	if loop.Pool.Share > 0.9 {
 		t.Errorf("the share timed is %.2f", loop.Pool.Share)
 	}
-	within(t, "the count of jobs", float64(loop.Pool.Jobs[instrument.JobFS].Running.Count), jobs, 0.75)
+	within(t, "the count of jobs", float64(loop.Pool.Jobs[instrument.JobFS].Running.Count), jobs, 0.4)
+}
+
+func TestFloodedPoolIsDeepButNotStarved(t *testing.T) {
+	s := start(t, "node", "testdata/subject.js").watch("--threshold", "300ms")
+	s.do("flood")
+	loop, report := s.finish()
 	// Of sixteen jobs in flight, up to four have a thread.
 	within(t, "the peak", float64(*loop.Pool.PeakQueued), 14, 2./14)
 	equal(t, "starvations", len(report.Latest(instrument.PoolStarved)), 0)

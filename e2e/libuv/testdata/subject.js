@@ -118,11 +118,15 @@ const commands = {
     await promisify(zlib.deflateRaw)('text');
     await promisify(crypto.scrypt)('password', 'salt', 16, { N: 16 });
   },
-  async flood() {
+  /** @param {string} [workMs] How long to work after each job. */
+  async flood(workMs) {
     let jobs = 0;
     const end = performance.now() + 2500;
     await Promise.all(times(16, async () => {
-      for (; performance.now() < end; jobs++) await fs.promises.stat('.');
+      for (; performance.now() < end; jobs++) {
+        await fs.promises.stat('.');
+        if (workMs) spend(Number(workMs));
+      }
     }));
     return { jobs };
   },
