@@ -14,10 +14,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/uv"
+	"github.com/loopscope/loopscope/agent/internal/libuv"
+	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
-	"github.com/loopscope/loopscope/probes/stack"
 )
 
 // Limits and defaults of [Options].
@@ -47,8 +47,8 @@ type Agent struct {
 	options  Options
 	started  time.Time
 	probes   *probes.Probes
-	unwinder *stack.Unwinder
-	libuv    *uv.Watcher
+	unwinder *unwind.Unwinder
+	libuv    *libuv.Watcher
 	feed     instrument.Feed
 	budget   samplingBudget
 	// reading limits how many processes are read at once, and placing how many stacks.
@@ -94,11 +94,11 @@ func Attach(options Options) (*Agent, error) {
 		return nil, err
 	}
 	a := &Agent{
-		options: options, started: time.Now(), probes: attached, unwinder: stack.New(), budget: newSamplingBudget(),
+		options: options, started: time.Now(), probes: attached, unwinder: unwind.New(), budget: newSamplingBudget(),
 		reading: make(chan struct{}, 16), placing: make(chan struct{}, 4), rescan: make(chan struct{}, 1),
 		processes: map[probes.Program]*process{}, followers: map[probes.Key]*follower{},
 	}
-	a.libuv = uv.New(uv.Options{Probes: attached, Threshold: options.Threshold, Feed: &a.feed, PerfEvents: options.PerfUprobes})
+	a.libuv = libuv.New(libuv.Options{Probes: attached, Threshold: options.Threshold, Feed: &a.feed, PerfEvents: options.PerfUprobes})
 	a.stopping, a.stop = context.WithCancel(context.Background())
 	return a, nil
 }

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/explain"
-	"github.com/loopscope/loopscope/agent/identity"
+	"github.com/loopscope/loopscope/agent/internal/explain"
+	"github.com/loopscope/loopscope/agent/internal/identity"
 	"github.com/loopscope/loopscope/probes"
 )
 

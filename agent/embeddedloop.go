@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/loop/record"
+	"github.com/loopscope/loopscope/internal/record"
 )
 
 // reportGrace is how long a loop with the agent's threshold gets to report a stall itself.

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/identity"
-	"github.com/loopscope/loopscope/agent/uv"
+	"github.com/loopscope/loopscope/agent/internal/identity"
+	"github.com/loopscope/loopscope/agent/internal/libuv"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
 )
@@ -25,7 +25,7 @@ type follower struct {
 	process *process
 	loop    *probes.Loop
 	id      string
-	libuv   *uv.Loop
+	libuv   *libuv.Loop
 
 	// A loop is shown once its process has a name and it is known to be no housekeeping.
 	// Until then, early keeps its stalls.

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/loopscope/loopscope/agent/explain"
+	"github.com/loopscope/loopscope/agent/internal/explain"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
 )

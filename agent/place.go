@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/explain"
-	"github.com/loopscope/loopscope/agent/identity"
+	"github.com/loopscope/loopscope/agent/internal/explain"
+	"github.com/loopscope/loopscope/agent/internal/identity"
+	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/probes"
-	"github.com/loopscope/loopscope/probes/stack"
 	"github.com/loopscope/loopscope/probes/syscalls"
 )
 
@@ -24,7 +24,7 @@ func (f *follower) place(who *identity.Process, poller int) {
 	if who.Runtime.Framed && !who.Framed(poller) {
 		a.locked(func() { f.framed = false })
 	}
-	var sample stack.Sample
+	var sample unwind.Sample
 	var place explain.Place
 	for try := 0; try < placeTries && !place.Known; try++ {
 		time.Sleep(time.Duration(try) * placeRetry)
@@ -73,12 +73,12 @@ func pollsLikeWorker(pulse *probes.Pulse) bool {
 	return pulse.ZeroPolls >= max(pulse.Polls-pulse.ZeroPolls, 4)
 }
 
-func sampleOnce(target *stack.Process, tid int) (stack.Sample, error) {
+func sampleOnce(target *unwind.Process, tid int) (unwind.Sample, error) {
 	thread := target.Thread(tid)
 	defer thread.Close() //nolint:errcheck // only read
 	return thread.Sample()
 }
 
-func waitsIn(sample stack.Sample, calls ...string) bool {
+func waitsIn(sample unwind.Sample, calls ...string) bool {
 	return sample.Syscall != nil && slices.Contains(calls, syscalls.Name(sample.Syscall.Number))
 }

@@ -4,9 +4,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/identity"
+	"github.com/loopscope/loopscope/agent/internal/identity"
+	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/probes"
-	"github.com/loopscope/loopscope/probes/stack"
 )
 
 // namePatience is how long a process's loops wait for its name. Reading it needs the process's
@@ -26,7 +26,7 @@ type process struct {
 	embedder  *embedder // nil unless it is a Go program
 
 	// stacks opens the process for sampling, the first time that it is called.
-	stacks func() (*stack.Process, error)
+	stacks func() (*unwind.Process, error)
 	opened bool
 }
 
@@ -34,7 +34,7 @@ func (a *Agent) processOf(loop *probes.Loop) *process {
 	p := a.processes[loop.Program]
 	if p == nil {
 		p = &process{program: loop.Program, named: make(chan struct{}), followers: map[int]*follower{}}
-		p.stacks = sync.OnceValues(func() (*stack.Process, error) { return a.unwinder.Open(p.program.PID) })
+		p.stacks = sync.OnceValues(func() (*unwind.Process, error) { return a.unwinder.Open(p.program.PID) })
 		a.processes[loop.Program] = p
 		go a.name(p, loop.Name)
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/identity"
+	"github.com/loopscope/loopscope/agent/internal/identity"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
 )

@@ -3,7 +3,7 @@ package agent
 import (
 	"time"
 
-	"github.com/loopscope/loopscope/agent/identity"
+	"github.com/loopscope/loopscope/agent/internal/identity"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
 )

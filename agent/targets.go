@@ -13,7 +13,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/loopscope/loopscope/agent/identity"
+	"github.com/loopscope/loopscope/agent/internal/identity"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
 )

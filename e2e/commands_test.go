@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 const nobody = 65534

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 func startEmbedder(t *testing.T) *rig.Process {

@@ -17,8 +17,8 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/prometheus/procfs"
 
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 var kills = flag.Int("kills", 20, "how many times TestKilledAgentLeavesNothing kills one")

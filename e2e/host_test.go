@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 // host is a PID and mount namespace of the test's own, in which an agent may watch everything.

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 func runScript(t *testing.T, program ...string) (*rig.Loopscope, *puppet) {

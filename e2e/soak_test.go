@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 var soak = flag.Duration("soak", 10*time.Second, "how long TestMixedLoad runs")

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/ring"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // Async lets any goroutine have a function called on the loop. It is active until it is closed,

@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/sys"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // ConnectTCP starts a connection and calls done with the result. The stream may be read and written

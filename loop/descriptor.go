@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/poller"
 	"github.com/loopscope/loopscope/loop/internal/sys"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // descriptor is a handle that owns a descriptor.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/loopscope/loopscope/loop/record"
+	"github.com/loopscope/loopscope/internal/record"
 )
 
 // Drain winds a server down. It closes the listeners, and lets the loop run until every connection

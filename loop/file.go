@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/sys"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // fileState is what a stream has changed in a file that others may share.

@@ -3,7 +3,7 @@ package loop
 import (
 	"fmt"
 
-	"github.com/loopscope/loopscope/loop/record"
+	"github.com/loopscope/loopscope/internal/record"
 )
 
 // FileEvent says that something has happened to a watched file, or in a watched directory.

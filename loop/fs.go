@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/loopscope/loopscope/loop/record"
+	"github.com/loopscope/loopscope/internal/record"
 )
 
 // Each of these runs the function or method of package os with the same name on the thread pool,

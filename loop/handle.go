@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/ring"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // Handle is something long-lived that a loop calls back for: a timer, a stream, a child process.

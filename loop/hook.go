@@ -2,9 +2,9 @@ package loop
 
 import (
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/ring"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // Hook calls a function once in every iteration, in the idle, prepare or check phase. The hooks of

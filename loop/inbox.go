@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/spin"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // What other goroutines know of the loop. Only a loop that is asleep costs a system call to wake.

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/pool"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // threads is the pool that all loops of the process share.

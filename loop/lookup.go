@@ -5,7 +5,7 @@ import (
 	"crypto/rand"
 	"net/netip"
 
-	"github.com/loopscope/loopscope/loop/record"
+	"github.com/loopscope/loopscope/internal/record"
 )
 
 // LookupHost finds a host's addresses on the thread pool. Lookups can be slow, so they may hold only

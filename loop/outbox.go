@@ -4,7 +4,7 @@ import (
 	"context"
 	"unsafe"
 
-	"github.com/loopscope/loopscope/loop/record"
+	"github.com/loopscope/loopscope/internal/record"
 )
 
 // maxVector caps the slices given to one system call.

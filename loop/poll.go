@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/poller"
 	"github.com/loopscope/loopscope/loop/internal/spin"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // A poll that returns within instant, and perEvent more for each event, has not slept.

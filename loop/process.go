@@ -6,8 +6,8 @@ import (
 	"os"
 	"os/exec"
 
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // Pipes says which of a child's standard streams to connect to the loop.

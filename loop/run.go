@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 type mode uint8

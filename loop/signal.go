@@ -7,8 +7,8 @@ import (
 	"os/signal"
 	"sync"
 
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // signalBacklog is how many signals may wait for a loop. More are merged with them, as the

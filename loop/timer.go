@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // Timer calls a function after a delay, once or repeatedly. Timers run in order of deadline, and

@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/poller"
 	"github.com/loopscope/loopscope/loop/internal/sys"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // UDP is a datagram socket. It is active while it reads.

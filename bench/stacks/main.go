@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/bench/measure"
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/probes/stack"
 )
 
 var script = filepath.Join(measure.Root(), "bench/stacks/testdata/stall.cjs")
@@ -54,13 +54,13 @@ func timed(work func()) float64 {
 func sample(string) {
 	for _, depth := range []int{0, 100, 5000} {
 		p := hold(-1, forever, depth, "")
-		var unwinder *stack.Unwinder
-		var process *stack.Process
+		var unwinder *unwind.Unwinder
+		var process *unwind.Process
 		load := repeat(5, func() float64 {
 			if unwinder != nil {
 				measure.Check(unwinder.Close())
 			}
-			unwinder = stack.New()
+			unwinder = unwind.New()
 			process = measure.Must(unwinder.Open(p.Process.Pid))
 			return timed(process.Warm)
 		})

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/loopscope/loopscope/api"
-	"github.com/loopscope/loopscope/loop/demo"
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/demo"
 )
 
 func demoCommand() *cobra.Command {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/loopscope/loopscope/agent/launch"
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/launch"
 	"github.com/loopscope/loopscope/instrument"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/loopscope/loopscope/agent/launch"
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/launch"
 )
 
 func runCommand() *cobra.Command {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/top"
 	"github.com/loopscope/loopscope/dashboard/serve"
-	"github.com/loopscope/loopscope/dashboard/top"
 )
 
 func topCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/loopscope/loopscope/agent/launch"
-	"github.com/loopscope/loopscope/agent/report"
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/launch"
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/report"
 	"github.com/loopscope/loopscope/instrument"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/loopscope/loopscope/agent"
 	"github.com/loopscope/loopscope/agent/doctor"
-	"github.com/loopscope/loopscope/agent/launch"
-	"github.com/loopscope/loopscope/agent/report"
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/launch"
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/report"
 	"github.com/loopscope/loopscope/instrument"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/loopscope/loopscope/dashboard"
-	"github.com/loopscope/loopscope/e2e/rig"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 const token = "a-token-for-the-test"

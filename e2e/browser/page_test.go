@@ -17,8 +17,8 @@ import (
 
 	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/dashboard"
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 func TestDemo(t *testing.T) {

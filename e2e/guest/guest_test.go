@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/loopscope/loopscope/e2e/rig"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 // newRoot makes a root file system with BusyBox, loopscope, the puppet, and the given programs

@@ -3,7 +3,7 @@ package guest
 import (
 	"testing"
 
-	"github.com/loopscope/loopscope/e2e/rig"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 // This kernel has no uprobe_multi, and an older verifier.

@@ -2,23 +2,32 @@ package libuv_test
 
 import (
 	"bytes"
+	"fmt"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
 
-	"github.com/loopscope/loopscope/e2e/rig"
+	"github.com/prometheus/procfs"
+
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/probes/stack/target"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 // code returns libuv's machine code as the subject runs it.
 func (s *subject) code() []byte {
 	s.t.Helper()
-	mappings, err := target.Mappings(s.PID())
+	memory, err := os.Open(fmt.Sprintf("/proc/%d/mem", s.PID()))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer memory.Close()                  //nolint:errcheck // only read
+	process, _ := procfs.NewProc(s.PID()) // its memory has just been opened
+	mappings, err := process.ProcMaps()
 	for _, m := range mappings {
-		if m.Executable && strings.Contains(m.Path, "/libuv.so") {
-			text := make([]byte, m.End-m.Start)
-			if _, err = target.Memory(s.PID()).ReadAt(text, int64(m.Start)); err == nil {
+		if m.Perms.Execute && strings.Contains(m.Pathname, "/libuv.so") {
+			text := make([]byte, m.EndAddr-m.StartAddr)
+			if _, err = memory.ReadAt(text, int64(m.StartAddr)); err == nil {
 				return text
 			}
 		}

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 // phasesOfStalls lists the phases of the stalls that the program made, as against a busy machine.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/loopscope/loopscope/e2e/rig"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 // expectMainJob starts an agent by a command that ends in its flags, and has it explain a stall.

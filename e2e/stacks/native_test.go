@@ -4,8 +4,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 func TestLibuvStalls(t *testing.T) {

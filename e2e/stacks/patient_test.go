@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 // length is how long a stall is, in milliseconds, unless a test says otherwise.

@@ -3,7 +3,7 @@ package stacks
 import (
 	"testing"
 
-	"github.com/loopscope/loopscope/e2e/rig"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 func TestPythonStalls(t *testing.T) {

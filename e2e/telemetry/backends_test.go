@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/loopscope/loopscope/e2e/rig"
-	"github.com/loopscope/loopscope/instrument/otelloop/otlptest"
+	"github.com/loopscope/loopscope/internal/rig"
+	"github.com/loopscope/loopscope/internal/rig/otlptest"
 )
 
 // isolated runs body in a copy of the test that has a network namespace of its own. There every

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/instrument/otelloop/otlptest"
+	"github.com/loopscope/loopscope/internal/rig"
+	"github.com/loopscope/loopscope/internal/rig/otlptest"
 )
 
 // observatory is an agent that watches one program, with a Collector and a Prometheus.

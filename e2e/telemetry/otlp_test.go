@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/instrument/otelloop/otlptest"
+	"github.com/loopscope/loopscope/internal/rig"
+	"github.com/loopscope/loopscope/internal/rig/otlptest"
 )
 
 // stallAndExit has the service stall for half a second and exit, and returns the stall as reported.

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/loopscope/loopscope/e2e/rig"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 const (

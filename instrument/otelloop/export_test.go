@@ -18,7 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/instrument/otelloop/otlptest"
+	"github.com/loopscope/loopscope/internal/rig/otlptest"
 )
 
 var signals = []string{"traces", "metrics", "logs"}

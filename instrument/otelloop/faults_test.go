@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/instrument/otelloop/otlptest"
+	"github.com/loopscope/loopscope/internal/rig/otlptest"
 )
 
 func TestStallIsLoggedAtOnceAndHasASpanWhenItEnds(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/instrument/otelloop/otlptest"
+	"github.com/loopscope/loopscope/internal/rig/otlptest"
 )
 
 // The tests choose every OTEL_* variable themselves.

@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/instrument/otelloop/otlptest"
+	"github.com/loopscope/loopscope/internal/rig/otlptest"
 )
 
 func refuse(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/loop/record"
+	"github.com/loopscope/loopscope/internal/record"
 )
 
 // Meter times one loop, and keeps its clock so that one reading serves both. Only the loop's

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/loop/record"
+	"github.com/loopscope/loopscope/internal/record"
 )
 
 // Monitor is the reading side of one loop's instrument. It is safe for concurrent use, and the

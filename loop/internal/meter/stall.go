@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/loop/record"
+	"github.com/loopscope/loopscope/internal/record"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/loop/record"
+	"github.com/loopscope/loopscope/internal/record"
 )
 
 // tracing gathers one busy stretch in reused buffers, and makes a trace of it only if it turns

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
-	"github.com/loopscope/loopscope/loop/record"
+	"github.com/loopscope/loopscope/internal/record"
 )
 
 // longestTick gives the judge several readings a second, whatever the threshold.

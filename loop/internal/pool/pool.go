@@ -5,10 +5,10 @@ package pool
 import (
 	"time"
 
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/ring"
 	"github.com/loopscope/loopscope/loop/internal/spin"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 // Task is what a job does.

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/loopscope/loopscope/internal/record"
 	"github.com/loopscope/loopscope/loop/internal/meter"
 	"github.com/loopscope/loopscope/loop/internal/spin"
-	"github.com/loopscope/loopscope/loop/record"
 )
 
 const (

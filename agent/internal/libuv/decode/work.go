@@ -1,0 +1,104 @@
+package decode
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind"
+	"github.com/loopscope/loopscope/instrument"
+)
+
+// nodeWork finds what a job is in the mangled name of one of Node's classes, such as PBKDF2 in
+// DeriveBitsJob<PBKDF2Traits>. The first that matches wins.
+var nodeWork = []*regexp.Regexp{
+	regexp.MustCompile(`^_Z[A-Z]+4node.*?\d(Zlib|Brotli|Zstd)`),
+	regexp.MustCompile(`^_Z[A-Z]+4node6crypto.*?_\d+([A-Z][A-Za-z0-9]*?)Traits`),
+	regexp.MustCompile(`^_Z[A-Z]+4node6crypto\d+([A-Z][A-Za-z0-9]*?)Traits`),
+	regexp.MustCompile(`^_Z[A-Z]+4node(?:\d+[a-z]+|12_GLOBAL__N_1)?\d+([A-Z][A-Za-z0-9]*?)Job`),
+}
+
+func nameNodeWork(symbol string) string {
+	for _, pattern := range nodeWork {
+		if match := pattern.FindStringSubmatch(symbol); match != nil {
+			return strings.ToLower(match[1])
+		}
+	}
+	return ""
+}
+
+// nameWork names user work by a function or a vtable of its own. It returns "" if nothing tells.
+func nameWork(m *unwind.Module, address uint64) string {
+	if strings.HasSuffix(m.Path, ".node") {
+		return path.Base(m.Path)
+	}
+	site := m.Site(address)
+	if name := nameNodeWork(site.Symbol); name != "" || strings.Contains(site.Symbol, "ThreadPoolWork") || strings.Contains(site.Symbol, "uvimpl") {
+		return name
+	}
+	return strings.TrimPrefix(site.Function, "vtable for ")
+}
+
+// NameWork says what the user work is that [Gate.Work] counts under an address, such as pbkdf2,
+// an addon's file or a function. It returns "" if no symbol tells.
+func (l *Library) NameWork(address uint64) string {
+	var holder *unwind.Module
+	for _, m := range l.process.Modules() {
+		if m.Bias <= address && address-m.Bias < m.End() && (holder == nil || m.Bias > holder.Bias) {
+			holder = m
+		}
+	}
+	if holder == nil {
+		return ""
+	}
+	return nameWork(holder, address-holder.Bias)
+}
+
+// Activity is what a stack says of a thread's part in the pool.
+type Activity struct {
+	// Worker says that the thread is the pool's.
+	Worker bool
+	// Job is the kind of job that it runs, if any, and Work what that is.
+	Job  instrument.JobKind
+	Work string
+}
+
+// ActivityOf reads a stack.
+func (l *Library) ActivityOf(frames []unwind.NativeFrame) Activity {
+	if l.pool == nil {
+		return Activity{}
+	}
+	i := slices.IndexFunc(frames, func(f unwind.NativeFrame) bool {
+		return f.Module.File == l.module.File && l.pool.worker.start <= f.Address && f.Address < l.pool.worker.end
+	})
+	if i <= 0 || frames[i].Address != l.pool.returns {
+		return Activity{Worker: i >= 0}
+	}
+
+	// A stripped libuv's own jobs show by what they call. User work is called as a tail call, and
+	// leaves no frame of libuv's.
+	job := frames[:i]
+	first := job[i-1]
+	has := func(parts ...string) bool {
+		return slices.ContainsFunc(job, func(f unwind.NativeFrame) bool {
+			return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(f.Symbol, part) })
+		})
+	}
+	own := first.Module.File == l.module.File && (first.Symbol == "" && !first.Module.Main || strings.HasPrefix(first.Symbol, "uv_"))
+	switch {
+	case own && has("getaddrinfo", "getnameinfo"):
+		return Activity{Worker: true, Job: instrument.JobDNS}
+	case own && has("uv__random", "getrandom"):
+		return Activity{Worker: true, Job: instrument.JobRandom}
+	case own && first.Symbol != "uv__queue_work":
+		return Activity{Worker: true, Job: instrument.JobFS}
+	}
+	activity := Activity{Worker: true, Job: instrument.JobWork}
+	for _, f := range slices.Backward(job) {
+		if activity.Work == "" && f.Symbol != "uv__queue_work" {
+			activity.Work = nameWork(f.Module, f.Address-1)
+		}
+	}
+	return activity
+}

@@ -1,0 +1,203 @@
+package libuv
+
+import (
+	"math"
+	"time"
+
+	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/probes"
+)
+
+const (
+	// quickestJob is less than the CPU time that any job takes of its loop.
+	quickestJob = time.Microsecond
+	// mostKindsOfWork bounds the names that a process can make the agent keep.
+	mostKindsOfWork = 128
+)
+
+// jobTimer is the [timer] of a process's pool. The jobs of a gap are estimated from the CPU time
+// that the loops used while the pool was active, at the rate of the window before.
+type jobTimer struct {
+	process *process
+	// gate is that of the open window, if any. hits is its count when it was last read.
+	gate *decode.Gate
+	hits uint64
+	note string
+
+	times    estimate
+	coverage coverage
+	// work counts user work by address: in all, in the open window, and in the shape.
+	work      map[uint64]float64
+	seenWork  map[uint64]uint64
+	workShare map[uint64]float64
+	names     map[uint64]string
+
+	// departed is the CPU time of the loops that have left.
+	departed time.Duration
+	// marks are the last two looks, older first.
+	marks [2]jobMark
+	// rate is the jobs in a nanosecond of the loops' CPU time, and owed those still to be filled in.
+	rate, owed float64
+	published  map[instrument.JobKind]*instrument.JobStats
+}
+
+type jobMark struct {
+	cpu       time.Duration
+	submitted int64
+}
+
+func (t *jobTimer) mark(now probes.Time) jobMark {
+	m := jobMark{cpu: t.departed}
+	for _, l := range t.process.loops {
+		m.cpu += l.cpu(now)
+	}
+	if t.gate != nil {
+		m.submitted, _, _ = t.gate.JobCounts()
+	}
+	return m
+}
+
+// advance notes a look at the pool, which has been active since the last one, or not.
+func (t *jobTimer) advance(now probes.Time, active bool) {
+	m := t.mark(now)
+	if t.gate == nil && active {
+		t.owed += float64(m.cpu-t.marks[1].cpu) * t.rate
+	}
+	t.marks = [2]jobMark{t.marks[1], m}
+}
+
+func (t *jobTimer) begin(gate *decode.Gate, now probes.Time) {
+	t.advance(now, t.process.pool.active)
+	t.fillGap(now)
+	t.gate, t.hits, t.note, t.seenWork = gate, 0, "", nil
+	t.coverage.begin(now)
+	t.process.unsettled.Store(true) // for what was submitted before now
+	t.marks[1].submitted = 0
+	t.marks[0] = t.marks[1]
+}
+
+func (t *jobTimer) draining() bool {
+	_, _, unfinished := t.gate.JobCounts()
+	return unfinished > 0
+}
+
+func (t *jobTimer) read(now probes.Time) {
+	_, to := t.gate.Span(now)
+	t.coverage.extend(to, now)
+	hits := t.gate.Hits()
+	if hits == t.hits {
+		return
+	}
+	t.hits = hits
+	t.times.absorb(t.gate.JobTimes()[:], math.MaxInt64)
+	if t.work == nil {
+		t.work = map[uint64]float64{}
+	}
+	_, timed, _ := t.gate.JobCounts()
+	work := t.gate.Work()
+	t.workShare = map[uint64]float64{}
+	for address, count := range work {
+		if _, known := t.work[address]; known || len(t.work) < mostKindsOfWork {
+			t.work[address] += float64(count - min(t.seenWork[address], count))
+			t.workShare[address] = float64(count) / float64(max(timed, 1))
+		}
+	}
+	t.seenWork = work
+}
+
+func (t *jobTimer) end(now probes.Time) {
+	if t.gate == nil {
+		t.advance(now, t.process.pool.active)
+		return
+	}
+	t.process.pool.takeBacklog(now)
+	t.read(now)
+	submitted, timed, _ := t.gate.JobCounts()
+	t.owed += float64(submitted - timed)
+
+	m := t.mark(now)
+	jobs := m.submitted - t.marks[0].submitted
+	cpu := m.cpu - t.marks[0].cpu - time.Duration(jobs)*t.process.uprobes.HitCost()
+	t.rate = float64(jobs) / float64(max(cpu, time.Duration(jobs)*quickestJob, 1))
+	t.marks[1], t.gate = m, nil
+	t.times.closeWindow()
+}
+
+func (t *jobTimer) fail(err error) { t.note = "jobs are not timed: " + err.Error() }
+
+func (t *jobTimer) fillGap(now probes.Time) {
+	if t.gate == nil {
+		t.coverage.until = now
+	}
+	if t.owed < 1 || t.times.shape == nil {
+		return
+	}
+	if begun, _ := weigh(t.times.shape[:len(decode.JobKinds)]); begun > 0 {
+		t.times.fill(t.owed / float64(begun))
+	}
+	for address, share := range t.workShare {
+		t.work[address] += share * t.owed
+	}
+	t.owed = 0
+}
+
+func (t *jobTimer) fill(pool *instrument.Pool, now probes.Time) {
+	switch {
+	case t.process.ended:
+	case t.gate != nil:
+		t.read(now)
+	default:
+		t.fillGap(now)
+	}
+	if t.times.total != nil && !t.times.lent {
+		t.published, t.times.lent = map[instrument.JobKind]*instrument.JobStats{}, true
+		for i, kind := range decode.JobKinds {
+			if queued := &t.times.total[i].Durations; queued.Count() > 0 {
+				t.published[kind] = &instrument.JobStats{Queued: *queued, Running: t.times.total[len(decode.JobKinds)+i].Durations}
+			}
+		}
+	}
+	pool.Jobs, pool.Share, pool.Note = t.published, t.coverage.share(), t.note
+	if pool.Share == 0 && t.note == "" {
+		pool.Note = "jobs are " + waitingForGate
+	}
+	for address, count := range t.work {
+		if name := t.names[address]; name != "" {
+			if pool.Work == nil {
+				pool.Work = map[string]uint64{}
+			}
+			pool.Work[name] += uint64(count)
+		}
+	}
+}
+
+// nameWork names the user work that is new, which takes the process's files.
+func (p *process) nameWork() {
+	t := &p.jobs
+	var unnamed []uint64
+	note := func(address uint64) {
+		if _, named := t.names[address]; !named && len(t.names) < mostKindsOfWork {
+			unnamed = append(unnamed, address)
+		}
+	}
+	p.locked(func() {
+		if t.gate != nil && t.gate.Hits() != t.hits {
+			for address := range t.gate.Work() {
+				note(address)
+			}
+		}
+		for address := range t.work {
+			note(address)
+		}
+	})
+	for _, address := range unnamed {
+		name := instrument.Printable(p.library.NameWork(address))
+		p.locked(func() {
+			if t.names == nil {
+				t.names = map[uint64]string{}
+			}
+			t.names[address] = name
+		})
+	}
+}

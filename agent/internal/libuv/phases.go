@@ -1,0 +1,147 @@
+package libuv
+
+import (
+	"time"
+
+	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/probes"
+)
+
+const (
+	waitingForGate = "not timed yet: other processes have their turn first"
+	// fillEvery is how often the gap that is under way is estimated.
+	fillEvery = 500 * time.Millisecond
+)
+
+// phaseTimer is the [timer] of the phases of a process's loops.
+type phaseTimer struct {
+	process *process
+	started bool
+	// gate is that of the open window, if any.
+	gate *decode.Gate
+	note string
+}
+
+// admit starts to time a loop that has turned out to be libuv's.
+func (t *phaseTimer) admit(l *Loop) {
+	p := t.process
+	if t.gate != nil {
+		l.beginWindow(probes.Now())
+	}
+	if !t.started {
+		t.started, t.note = true, waitingForGate
+		p.watcher.windows.Go(func() { p.time(t, phasePolicy, p.watcher.phases, p.turned, p.library.RunError) })
+	}
+}
+
+func (t *phaseTimer) begin(gate *decode.Gate, now probes.Time) {
+	t.gate, t.note = gate, waitingForGate
+	for _, l := range t.process.loops {
+		if l.state != nil {
+			l.beginWindow(now)
+		}
+	}
+}
+
+func (t *phaseTimer) draining() bool { return false }
+
+func (t *phaseTimer) end(now probes.Time) {
+	for _, l := range t.process.loops {
+		l.endWindow(now)
+	}
+	t.gate = nil
+}
+
+func (t *phaseTimer) fail(err error) { t.note = err.Error() }
+
+// loopPhases is what is known of one loop's phases.
+type loopPhases struct {
+	passes   estimate
+	coverage coverage
+	// timing says that the loop has a sheet. hits is the gate's count when that was last read.
+	timing bool
+	hits   uint64
+	phase  instrument.Phase
+	// accounted is the loop's work up to which passes are measured or estimated.
+	accounted time.Duration
+}
+
+func (l *Loop) beginWindow(now probes.Time) {
+	l.fillGap(now)
+	if l.timing = l.process.uprobes.AddSheet(l.base.Key); l.timing {
+		l.coverage.begin(now)
+		l.hits, l.accounted = 0, l.work(now)
+		l.passes.edit(instrument.PhaseSlots - 1)
+	}
+}
+
+func (l *Loop) readSheet(now probes.Time) {
+	p := l.process
+	_, to := p.phases.gate.Span(now)
+	l.coverage.extend(to, now)
+	if hits := p.phases.gate.Hits(); hits != l.hits {
+		if sheet := new(decode.Sheet); p.uprobes.ReadSheet(l.base.Key, sheet) {
+			l.passes.absorb(sheet.Passes[:], p.watcher.options.Threshold)
+			l.hits, l.phase = hits, sheet.Phase()
+		}
+	}
+}
+
+func (l *Loop) endWindow(now probes.Time) {
+	if !l.timing {
+		return
+	}
+	l.readSheet(now)
+	// The gap began when the gate was spent, a moment ago.
+	measured, work := l.passes.closeWindow(), l.work(now)
+	l.accounted = work - min(now.Sub(l.coverage.to), max(work-l.accounted-measured, 0))
+	l.process.uprobes.DropSheet(l.base.Key)
+	l.timing, l.phase = false, instrument.NoPhase
+}
+
+// fillGap shares out the work since the last window as that window's was shared out.
+func (l *Loop) fillGap(now probes.Time) {
+	if l.timing || l.coverage.first == 0 {
+		return
+	}
+	l.coverage.until = now
+	if work := l.work(now); work > l.accounted {
+		if _, sum := weigh(l.passes.shape); sum > 0 {
+			l.passes.fill(float64(work-l.accounted) / float64(sum))
+		}
+		l.accounted = work
+	}
+}
+
+func (l *Loop) countStall(start probes.Time, length time.Duration, phase instrument.Phase) {
+	if l.timing {
+		l.readSheet(probes.Now())
+	}
+	// A wall clock's reading has brought the start here, so it is good to some microseconds.
+	const slack = time.Millisecond
+	if timed := l.coverage.from <= start && start.Add(length-slack) <= l.coverage.to; !timed && phase != instrument.NoPhase {
+		l.passes.edit(instrument.PhaseSlots - 1)
+		l.passes.total[phase-1].Durations.Record(length)
+	}
+}
+
+func (l *Loop) fillPhases(s *instrument.Snapshot, now probes.Time) {
+	switch {
+	case l.left || l.process.ended || now.Sub(l.coverage.until) < l.process.watcher.leisure() && l.coverage.share() > 0:
+	case l.timing:
+		if l.readSheet(now); s.Open > 0 && l.coverage.to == now {
+			s.Phase = l.phase
+		}
+	case now.Sub(l.coverage.until) >= fillEvery:
+		l.fillGap(now)
+	}
+	if s.PhaseShare = l.coverage.share(); s.PhaseShare == 0 {
+		s.PhaseNote = l.process.phases.note
+		return
+	}
+	for i := range l.passes.total {
+		s.Phases[i+1] = &l.passes.total[i]
+	}
+	l.passes.lent = true
+}

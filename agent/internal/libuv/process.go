@@ -1,0 +1,181 @@
+package libuv
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
+	"github.com/loopscope/loopscope/agent/internal/unwind"
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/probes"
+)
+
+// process is a watched process, from its first loop's joining until its last loop leaves.
+type process struct {
+	watcher *Watcher
+	program probes.Program
+	alive   context.Context
+	cancel  context.CancelFunc
+	// turned and stirred have a value once a libuv loop, or the pool, has done something.
+	turned, stirred chan struct{}
+
+	// looking is held by whoever reads the process's memory, and guards the next block.
+	// unsettled asks for a look in every round, and otherwise nextLook says when.
+	looking, unsettled atomic.Bool
+	nextLook           atomic.Int64
+	stacks             *unwind.Process
+	library            *decode.Library
+	lines              [decode.Queues]line
+	lastHits           uint64
+	nextWalk           probes.Time
+
+	// mu guards the rest, and the loops. Nothing that can block is done under it.
+	mu      sync.Mutex
+	ended   bool
+	loops   []*Loop
+	uprobes *decode.Uprobes
+	phases  phaseTimer
+	jobs    jobTimer
+	pool    pool
+}
+
+func newProcess(w *Watcher, program probes.Program) *process {
+	p := &process{watcher: w, program: program, turned: make(chan struct{}, 1), stirred: make(chan struct{}, 1)}
+	p.phases.process, p.jobs.process, p.pool.process = p, p, p
+	p.alive, p.cancel = context.WithCancel(w.stopping)
+	p.looking.Store(true)
+	return p
+}
+
+// locked runs do under the lock, unless the process has ended and its loops may be unmapped.
+func (p *process) locked(do func()) (done bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if done = !p.ended; done {
+		do()
+	}
+	return done
+}
+
+func (p *process) start(open func() (*unwind.Process, error)) {
+	var err error
+	if p.stacks, err = open(); err != nil {
+		return
+	}
+	if p.findLibrary() {
+		p.unsettled.Store(true)
+	}
+	p.visit()
+}
+
+// findLibrary reports whether the process has a libuv, and if so starts to time its jobs.
+func (p *process) findLibrary() bool {
+	if p.library = decode.Find(p.stacks, p.program.PID); p.library == nil {
+		return false
+	}
+	w := p.watcher
+	return p.locked(func() {
+		p.pool.visible = p.library.QueueVisible()
+		w.windows.Go(func() { p.time(&p.jobs, jobPolicy, w.jobs, p.stirred, p.library.PoolError) })
+	})
+}
+
+// visit looks at the process, and lets go of looking. A job that may be starving is followed
+// more closely, apart from the round.
+func (p *process) visit() {
+	if !p.look() {
+		p.looking.Store(false)
+		return
+	}
+	go func() {
+		defer p.looking.Store(false)
+		for again := true; again && p.watcher.closeLooks.Allow(); again = p.look() {
+			time.Sleep(jitter(min(p.watcher.options.Threshold, instrument.DefaultThreshold) / (3 * sureLooks)))
+		}
+	}()
+}
+
+// look reads what may have changed. It reports whether to look again soon.
+func (p *process) look() (soon bool) {
+	now := probes.Now()
+	var ran, submitted bool
+	var due []loopReading
+	if !p.locked(func() {
+		for _, l := range p.loops {
+			ran = l.hasRun() || ran
+			if reading, ok := l.readingDue(now); ok {
+				due = append(due, reading)
+			}
+		}
+		// Only a loop's thread submits jobs, so a pool at rest stays so until a loop runs. Uprobes
+		// know better still, and for nothing.
+		next := now
+		if gate := p.jobs.gate; gate != nil {
+			hits := gate.Hits()
+			submitted, p.lastHits = hits != p.lastHits, hits
+		} else {
+			submitted, next = ran, now.Add(jitter(p.watcher.leisure()/4))
+		}
+		p.nextLook.Store(int64(next))
+	}) {
+		return false
+	}
+	for _, reading := range due {
+		// A process may load libuv late, as Python does with uvloop. It then has a new poller.
+		if p.library != nil || p.findLibrary() {
+			reading.take(p.library)
+		}
+		p.locked(reading.keep)
+	}
+	if p.library == nil {
+		return false
+	}
+	if ran {
+		nudge(p.turned)
+	}
+	if !submitted && !p.unsettled.Load() {
+		return false
+	}
+	soon = p.lookAtPool(submitted)
+	p.nameWork()
+	return soon
+}
+
+// remove takes a loop out. Without loops, the process ends.
+func (p *process) remove(l *Loop) {
+	if len(p.loops) == 1 {
+		p.end(instrument.Ended)
+		delete(p.watcher.processes, p.program)
+		p.watcher.round = nil
+		return
+	}
+	now := probes.Now()
+	p.jobs.departed += l.cpu(now)
+	l.endWindow(now)
+	l.fillGap(now)
+	p.loops = slices.DeleteFunc(p.loops, func(other *Loop) bool { return other == l })
+}
+
+// end settles all accounts. A starved pool is reported a last time, in the given state.
+func (p *process) end(state instrument.State) {
+	now := probes.Now()
+	p.pool.conclude(state)
+	p.phases.end(now)
+	p.jobs.end(now)
+	p.jobs.fillGap(now)
+	for _, l := range p.loops {
+		l.fillGap(now)
+	}
+	p.ended = true
+	p.cancel()
+}
+
+func nudge(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,170 @@
+// Package libuv follows what is particular to libuv in watched processes: the time that each phase
+// takes, active handles and requests, and the thread pool.
+//
+// The pool's queue is read from the process's memory, whenever a loop has run. Phases and jobs are
+// timed by uprobes: all the time while they are few, and in windows when they are many.
+package libuv
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
+	"github.com/loopscope/loopscope/agent/internal/unwind"
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/probes"
+)
+
+// Options configure a watcher.
+type Options struct {
+	Probes    *probes.Probes
+	Threshold time.Duration
+	// Feed takes the reports of starved pools.
+	Feed *instrument.Feed
+	// PerfEvents attaches uprobes through perf events even where uprobe_multi links would work.
+	PerfEvents bool
+}
+
+// Watcher watches the libuv of any number of processes. Its methods and those of its loops must
+// be called one at a time. None but Close blocks.
+type Watcher struct {
+	options Options
+	// uprobes loads them on first use, and gives out their gates.
+	uprobes      func() (*decode.Uprobes, error)
+	jobs, phases *seats
+	attaching    *attachBudget
+	// closeLooks, walking and sampling bound the reading of all pools together.
+	closeLooks, walking, sampling *rate.Limiter
+
+	stopping context.Context
+	stop     context.CancelFunc
+	windows  sync.WaitGroup
+
+	processes map[probes.Program]*process
+	// round is the processes as a list, or nil after a change.
+	round []*process
+	count atomic.Int64
+	next  probes.Time
+}
+
+// New returns a watcher that has loaded nothing yet.
+func New(options Options) *Watcher {
+	w := &Watcher{
+		options: options, processes: map[probes.Program]*process{},
+		jobs: newSeats(), phases: newSeats(), attaching: newAttachBudget(),
+		closeLooks: rate.NewLimiter(100, 1000), walking: rate.NewLimiter(2000, 2*decode.MaxDepth), sampling: rate.NewLimiter(10, 400),
+	}
+	w.stopping, w.stop = context.WithCancel(context.Background())
+	w.uprobes = sync.OnceValues(func() (*decode.Uprobes, error) {
+		if err := w.stopping.Err(); err != nil {
+			return nil, err
+		}
+		u, err := decode.Load(options.Probes, options.PerfEvents)
+		if err == nil {
+			w.jobs.add(u.Jobs)
+			w.phases.add(u.Phases)
+		}
+		return u, err
+	})
+	return w
+}
+
+// Join takes up a loop, which need not be libuv's. The caller must not release it before
+// [Loop.Leave] or [Watcher.Stop]. open opens its process, and may block.
+func (w *Watcher) Join(base *probes.Loop, id instrument.Identity, open func() (*unwind.Process, error)) *Loop {
+	if w.stopping.Err() != nil {
+		return nil
+	}
+	p := w.processes[base.Program]
+	first := p == nil
+	if first {
+		p = newProcess(w, base.Program)
+		w.processes[base.Program], w.round = p, nil
+	}
+	l := &Loop{process: p, base: base, identity: id}
+	p.locked(func() { p.loops = append(p.loops, l) })
+	if first {
+		go p.start(open)
+		if id.Runtime == instrument.RuntimeNode { // its symbols take as long to read as the uprobes to load
+			w.windows.Go(func() { _, _ = w.uprobes() })
+		}
+	}
+	return l
+}
+
+// Among more than crowd processes, those at rest are read less often: less by leisureEach for
+// each process, up to mostLeisure.
+const (
+	crowd       = 32
+	leisureEach = 40 * time.Millisecond
+	mostLeisure = 6 * time.Second
+)
+
+// leisure returns how old the numbers of a process at rest may grow.
+func (w *Watcher) leisure() time.Duration {
+	if n := w.count.Load(); n > crowd {
+		return min(time.Duration(n)*leisureEach, mostLeisure)
+	}
+	return 0
+}
+
+// Tick starts a round of looks at the processes, if one is due. Call it at least twice within
+// the threshold. A process whose memory is slow to read holds up one round, and is left out of
+// those that follow.
+func (w *Watcher) Tick(now probes.Time) {
+	if len(w.processes) == 0 || now < w.next {
+		return
+	}
+	w.next = now.Add(min(w.options.Threshold, instrument.DefaultThreshold) * 2 / 5)
+	if w.round == nil {
+		w.round = slices.Collect(maps.Values(w.processes))
+		w.count.Store(int64(len(w.round)))
+	}
+	go func(round []*process) {
+		for _, p := range round {
+			if (now >= probes.Time(p.nextLook.Load()) || p.unsettled.Load()) && p.looking.CompareAndSwap(false, true) {
+				p.visit()
+			}
+		}
+	}(w.round)
+}
+
+// Stop reports what is still open and starts to detach. The loops keep their last numbers.
+func (w *Watcher) Stop() {
+	for _, p := range w.processes {
+		p.locked(func() { p.end(instrument.Ongoing) })
+	}
+	w.stop()
+	clear(w.processes)
+}
+
+// detachPatience is how long Close waits for the kernel. What is left goes when the agent exits.
+const detachPatience = 2 * time.Second
+
+// Close waits for the uprobes to be detached, and unloads them. Stop must have been called.
+// It calls closeProbes as soon as it can do without them, so that both wait for the kernel at once.
+func (w *Watcher) Close(closeProbes func() error) error {
+	uprobes, unloaded := w.uprobes()
+	err := closeProbes()
+	detached := make(chan struct{})
+	go func() {
+		w.windows.Wait()
+		close(detached)
+	}()
+	select {
+	case <-detached:
+	case <-time.After(detachPatience):
+		return err
+	}
+	if unloaded != nil {
+		return err
+	}
+	return errors.Join(err, uprobes.Close())
+}

@@ -1,0 +1,207 @@
+package v8
+
+import (
+	"os"
+	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind/cfi"
+	"github.com/loopscope/loopscope/agent/internal/unwind/object"
+	"github.com/loopscope/loopscope/agent/internal/unwind/target"
+	"github.com/loopscope/loopscope/instrument"
+)
+
+// Reader names the JavaScript frames of one process. It is safe for concurrent use.
+type Reader struct {
+	layout  *layout
+	scripts *lru.Cache[scriptKey, *script]
+	maps    *SourceMaps
+	open    func(name string) (*os.File, error)
+}
+
+// NewReader prepares to read the V8 in file. open opens a file as the process sees it.
+func NewReader(file *object.File, maps *SourceMaps, open func(name string) (*os.File, error)) (*Reader, error) {
+	l, err := readLayout(file)
+	if err != nil {
+		return nil, err
+	}
+	scripts, _ := lru.New[scriptKey, *script](maxScripts) // fails only for a size below 1
+	return &Reader{l, scripts, maps, open}, nil
+}
+
+// Code says whose machine code an address is.
+type Code int
+
+// V8's code is compiled at run time or built into the binary.
+const (
+	NotV8 Code = iota
+	Compiled
+	Builtin
+)
+
+// Frame is a machine frame whose pc is in V8's code.
+type Frame struct {
+	PC, SP, FP uint64
+	// Interrupted holds the registers if the frame was running, and is nil if it was calling.
+	Interrupted *cfi.Registers
+}
+
+// Thread is what the reader needs of a sampled thread.
+type Thread interface {
+	cfi.Memory
+	Heap() *target.View
+	Arch() *cfi.Arch
+	CodeAt(pc uint64) Code
+}
+
+// Receiver returns the address of a frame's `this`, which tells one call from another, or zero
+// if it is no JavaScript frame.
+func Receiver(t Thread, f Frame) uint64 {
+	if marker, _ := t.Word(f.FP - frameMarker); !value(marker).isObject() {
+		return 0
+	}
+	this, _ := t.Word(f.FP + frameReceiver)
+	return this
+}
+
+// Frames appends the JavaScript calls in a machine frame, innermost first. Many have none.
+// It reports false if there is one that cannot be read.
+func (r *Reader) Frames(frames []instrument.Frame, t Thread, f Frame) ([]instrument.Frame, bool) {
+	h := heap{r.layout, t.Heap()}
+	slot := func(below uint64) value {
+		word, _ := t.Word(f.FP - below)
+		return value(word)
+	}
+	if f.Interrupted != nil && f.FP-frameFunction < f.SP {
+		return frames, true // still being built
+	}
+	if marker := slot(frameMarker); !marker.isObject() {
+		switch uint64(marker) >> 1 {
+		case h.regexpFrame:
+			frames = append(frames, instrument.Frame{Function: "(regular expression)"})
+		case h.wasmFrame:
+			frames = append(frames, instrument.Frame{Function: "(WebAssembly)"})
+		}
+		return frames, true
+	}
+
+	// The function's own type goes unchecked: the old copy of one just moved has none, and still serves.
+	shared := h.as(h.field(slot(frameFunction), h.functionShared), h.shared)
+	bytecode := h.as(slot(frameBytecode), h.bytecode)
+
+	if shared == 0 && bytecode == 0 && t.CodeAt(f.PC) == Builtin {
+		return frames, true // hand-written assembly
+	}
+
+	calls := []call{{shared: shared}}
+	for _, pc := range candidates(t, f) {
+		if t.CodeAt(pc) == Builtin {
+			if offset := slot(frameOffset); bytecode != 0 && offset.isSmall() {
+				calls[0].position = h.interpreted(t.Arch(), f, bytecode, offset.small())
+				break
+			}
+		} else if found := h.compiled(pc, shared, bytecode); found != nil {
+			calls = found
+			break
+		}
+	}
+	for _, c := range calls {
+		if c.shared == 0 {
+			return frames, false
+		}
+		// V8's own closures and the wrappers of WebAssembly's exports mean nothing to a reader.
+		if frame := r.describe(h, c); frame != (instrument.Frame{Function: anonymous}) && !strings.HasPrefix(frame.File, "wasm:") {
+			frames = append(frames, frame)
+		}
+	}
+	return frames, true
+}
+
+// candidates lists the addresses at which the owner of a frame may stand. Running code need not
+// own the frame: stubs make none, and functions have none as they enter and leave. Then the
+// owner stands at a return address near the top of the stack.
+func candidates(t Thread, f Frame) []uint64 {
+	if f.Interrupted == nil {
+		return []uint64{f.PC - 1}
+	}
+	var pcs []uint64
+	if t.CodeAt(f.PC) == Compiled {
+		pcs = append(pcs, f.PC)
+	}
+	link, _ := f.Interrupted.Get(t.Arch().Link)
+	const depth = 8
+	for addr := f.SP; addr < min(f.SP+8*depth, f.FP) && t.CodeAt(link) == NotV8; addr += 8 {
+		link, _ = t.Word(addr)
+	}
+	if t.CodeAt(link) != NotV8 {
+		pcs = append(pcs, link-1)
+	}
+	return append(pcs, f.PC)
+}
+
+// interpreted finds the position of an interpreter's frame, given the offset that it last saved.
+func (h heap) interpreted(arch *cfi.Arch, f Frame, bytecode value, offset int) position {
+	header := int(h.bytecodeData) - 1
+	if f.Interrupted != nil {
+		// The saved offset is that of the last call. A handler has the present one in a register.
+		arrayRegister, offsetRegister := 12, 9
+		if arch == cfi.ARM64 {
+			arrayRegister, offsetRegister = 20, 19
+		}
+		array, _ := f.Interrupted.Get(arrayRegister)
+		if now, _ := f.Interrupted.Get(offsetRegister); value(array) == bytecode && now-uint64(header) < uint64(h.length(bytecode)) {
+			offset = int(now)
+		}
+	}
+	return h.bytecodePosition(bytecode, offset-header)
+}
+
+// compiled returns the calls at pc, or nil if the code there is not the frame's.
+func (h heap) compiled(pc uint64, shared, bytecode value) []call {
+	code, start := h.codeAround(pc)
+	if code == 0 {
+		return nil
+	}
+	deopt, table := h.field(code, h.codeDeopt), h.field(code, h.codePositions)
+	const kindMask = 15
+	switch kind := uint64(h.U8(code.at(h.codeFlags)) & kindMask); {
+	case kind == h.baselineKind && bytecode != 0 && deopt == bytecode:
+		instructions := h.Bytes(bytecode.at(h.bytecodeData), h.length(bytecode), maxTable)
+		if offset, ok := h.baselineOffset(h.byteArray(table), instructions, int(pc-start)); ok {
+			return []call{{shared, h.bytecodePosition(bytecode, offset)}}
+		}
+	case kind > h.baselineKind:
+		if owner := h.unwrap(h.element(deopt, h.deoptShared)); owner != 0 && (owner == shared || shared == 0) {
+			p := h.positionAt(h.byteArray(table), int(pc-start))
+			if maglev := kind == h.baselineKind+1; maglev {
+				var skid uint64
+				if p == 0 {
+					skid = 128
+				}
+				if calls := h.maglevCalls(code, deopt, start, pc+1, skid); calls != nil {
+					return calls
+				}
+			}
+			return h.inlined(deopt, owner, p)
+		}
+	}
+	return nil
+}
+
+// codeAround finds the Code whose instructions hold pc, and where they start. A function does
+// not lead to code that is on-stack-replaced or has been discarded, so it searches back from pc
+// for the instructions' header, which with its Code makes a pair that point at each other.
+func (h heap) codeAround(pc uint64) (code value, start uint64) {
+	const alignment, maxSize = 32, 1 << 20
+	for start = pc &^ (alignment - 1); pc-start < maxSize && start > alignment; start -= alignment {
+		stream := value(start-h.streamBody) + 1
+		if !h.field(stream, 0).isObject() {
+			continue
+		}
+		if code = h.field(stream, streamCode); h.field(code, codeStream) == stream && uint64(h.field(code, codeStart)) == start {
+			return h.as(code, h.codeType), start
+		}
+	}
+	return 0, 0
+}

@@ -1,0 +1,83 @@
+package cpython
+
+import (
+	"encoding/binary"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind/target"
+	"github.com/loopscope/loopscope/instrument"
+)
+
+const maxName, maxPath, maxLineTable = 256, 1024, 1 << 20
+
+// Describe names a call. It reports false for one of the interpreter's own shims.
+func (r *Reader) Describe(mem *target.View, f Frame) (instrument.Frame, bool) {
+	frame := instrument.Frame{
+		Function: r.text(mem, mem.U64(f.code+codeName), maxName),
+		File:     r.text(mem, mem.U64(f.code+codeFile), maxPath),
+		Line:     int(int32(mem.U32(f.code + r.codeFirstLine))),
+	}
+	if table := mem.U64(f.code + codeLineTable); mem.U64(table+objectType) == r.bytesType {
+		frame.Line += lineAt(mem.Bytes(table+bytesData, int(mem.U64(table+objectSize)), maxLineTable), f.instruction)
+	}
+	frame.Line = max(frame.Line, 0)
+	return frame, frame.Function != "" && frame.Function != frame.File
+}
+
+// text returns a string's first limit characters.
+func (r *Reader) text(mem *target.View, addr uint64, limit uint64) string {
+	const compact, ascii = 1 << 5, 1 << 6
+	state := mem.U8(addr + unicodeState)
+	width := int(state >> 2 & 7)
+	if mem.U64(addr+objectType) != r.unicodeType || state&compact == 0 || width == 0 || width > 4 {
+		return ""
+	}
+	data := addr + r.compactData
+	if state&ascii != 0 {
+		data = addr + r.asciiData
+	}
+	size := width * int(min(mem.U64(addr+objectSize), limit))
+	raw := mem.Bytes(data, size, size)
+	runes := make([]rune, len(raw)/width)
+	for i := range runes {
+		var word [4]byte
+		copy(word[:width], raw[width*i:])
+		runes[i] = rune(binary.LittleEndian.Uint32(word[:]))
+	}
+	return string(runes)
+}
+
+// lineAt returns how far below a function's first line an instruction is. Each entry of the table
+// opens with the only byte in it that has its top bit set, which holds a form and a length. An
+// instruction that the compiler made up takes the line of the one before.
+func lineAt(table []byte, instruction uint64) (line int) {
+	var end uint64
+	for i, head := range table {
+		if head&0x80 == 0 {
+			continue
+		}
+		switch form := int(head >> 3 & 15); form {
+		case 10, 11, 12:
+			line += form - 10
+		case 13, 14:
+			line += signedVarint(table[i+1:])
+		}
+		if end += uint64(head&7) + 1; end > instruction {
+			return line
+		}
+	}
+	return 0
+}
+
+// signedVarint reads six bits a byte. The lowest bit of all is the sign.
+func signedVarint(data []byte) int {
+	var n int
+	for i, b := range data[:min(len(data), 6)] {
+		if n |= int(b&63) << (6 * i); b&64 == 0 {
+			break
+		}
+	}
+	if n&1 != 0 {
+		return -(n >> 1)
+	}
+	return n >> 1
+}

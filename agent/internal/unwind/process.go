@@ -1,0 +1,148 @@
+package unwind
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/loopscope/loopscope/agent/internal/runtimes/node/v8"
+	"github.com/loopscope/loopscope/agent/internal/runtimes/python/cpython"
+	"github.com/loopscope/loopscope/agent/internal/unwind/object"
+	"github.com/loopscope/loopscope/agent/internal/unwind/target"
+)
+
+// Process is a process whose threads can be sampled. It follows the process through dlopen and exec.
+type Process struct {
+	unwinder *Unwinder
+	pid      int
+	// warm says that the search for an interpreter, which loads the largest tables, is done.
+	warm atomic.Bool
+
+	mu     sync.Mutex
+	space  *space
+	closed bool
+}
+
+// Open prepares to sample a process, given its pid in this PID namespace. It reads nothing yet.
+func (u *Unwinder) Open(pid int) (*Process, error) {
+	if _, err := os.Stat(fmt.Sprintf("/proc/%d", pid)); err != nil {
+		return nil, fmt.Errorf("open process: %w", err)
+	}
+	return &Process{unwinder: u, pid: pid, space: &space{}}, nil
+}
+
+// Warm loads what the first sample would need.
+func (p *Process) Warm() {
+	p.unwinder.kernel.Warm()
+	s := p.current(false)
+	s.interpreter()
+	p.warm.Store(true)
+	for _, m := range s.mapped {
+		name := path.Base(m.Path)
+		if (m.Main || strings.HasPrefix(name, "libc.") || strings.HasPrefix(name, "libuv.")) && m.load() == nil {
+			m.Warm()
+		}
+	}
+}
+
+// Modules lists the files that the process has mapped as code and that can be read.
+func (p *Process) Modules() []*Module {
+	var modules []*Module
+	for _, m := range p.current(false).mapped {
+		if m.load() == nil {
+			modules = append(modules, m)
+		}
+	}
+	return modules
+}
+
+// Maps reports whether the process has mapped code from a file whose path matches.
+func (p *Process) Maps(match func(path string) bool) bool {
+	for _, m := range p.current(false).mapped {
+		if match(m.Path) {
+			return true
+		}
+	}
+	return false
+}
+
+// Lookup finds a symbol in any module, the executable first.
+func (p *Process) Lookup(name string) (*Module, object.Symbol, bool) {
+	for _, m := range p.current(false).mapped {
+		if m.load() == nil {
+			if symbol, ok := m.Lookup(name); ok {
+				return m, symbol, true
+			}
+		}
+	}
+	return nil, object.Symbol{}, false
+}
+
+// Close gives back the process's files.
+func (p *Process) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range p.space.mapped {
+		m.release()
+	}
+	p.space, p.closed = &space{}, true
+	return nil
+}
+
+// current returns the address space, read anew if what is known has aged. If the caller has seen
+// an address that it lacks, it ages ten times as fast. Either way reading takes a small share of
+// the time, however large the space is.
+func (p *Process) current(lacking bool) *space {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	old := p.space
+	life := max(100*time.Millisecond, 200*old.cost)
+	if lacking {
+		life /= 10
+	}
+	if p.closed || time.Since(old.read) < min(life, 5*time.Second) {
+		return old
+	}
+	p.space = p.readSpace(old)
+	return p.space
+}
+
+// interpreter is the runtime in a process, with a reader of its frames or the reason for none.
+type interpreter struct {
+	runtime Runtime
+	module  *Module
+	v8      *v8.Reader
+	python  *cpython.Reader
+	err     error
+}
+
+// findInterpreter looks in one module.
+func (m *Module) findInterpreter() (found interpreter) {
+	name := path.Base(m.Path)
+	if !m.Main && !strings.HasPrefix(name, "libnode") && !strings.HasPrefix(name, "libpython") || m.load() != nil {
+		return found
+	}
+	if _, ok := m.Lookup(v8.Marker); ok {
+		found = interpreter{runtime: Node, module: m}
+		found.v8, found.err = v8.NewReader(m.File, m.process.unwinder.sourceMaps, func(name string) (*os.File, error) {
+			return target.Open(m.process.pid, name)
+		})
+	} else if _, ok := m.Lookup(cpython.Marker); ok {
+		found = interpreter{runtime: Python, module: m}
+		found.python, found.err = cpython.NewReader(m.File, m.Bias)
+	}
+	return found
+}
+
+func (s *space) interpreter() interpreter {
+	for _, m := range s.mapped {
+		if found := m.interpreter(); found.runtime != "" {
+			return found
+		}
+	}
+	return interpreter{}
+}

@@ -1,0 +1,149 @@
+package unwind
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind/object"
+	"github.com/loopscope/loopscope/agent/internal/unwind/target"
+)
+
+const maxModules = 2048
+
+// Module is a file that a process has mapped as code.
+type Module struct {
+	// Path is the file's name as the process knows it. Main marks the executable.
+	Path string
+	Main bool
+	// OpenPath leads to the mapped file from here, even if it is deleted. The vDSO has none.
+	OpenPath string
+	// Bias is what the process adds to the file's addresses.
+	Bias uint64
+	*object.File
+
+	process     *Process
+	mapping     target.Mapping
+	loading     sync.Once
+	err         error
+	interpreter func() interpreter
+}
+
+// load opens the file on first use, and sets OpenPath, Bias and File.
+func (m *Module) load() error {
+	m.loading.Do(func() {
+		var source object.Source
+		if source, m.err = m.open(); m.err != nil {
+			return
+		}
+		m.File, m.err = m.process.unwinder.files.Acquire(source, m.Path, func(name string) (object.Source, error) {
+			return target.Open(m.process.pid, name)
+		})
+		if m.err == nil {
+			addr, _ := m.CodeAddress(m.mapping.Offset)
+			m.Bias = m.mapping.Start - addr
+		}
+	})
+	return m.err
+}
+
+const vdso = "[vdso]"
+
+type inMemory struct{ *bytes.Reader }
+
+func (inMemory) Close() error { return nil }
+
+func (m *Module) open() (source object.Source, err error) {
+	if m.mapping.Inode != 0 {
+		source, m.OpenPath, err = target.OpenMapped(m.process.pid, m.mapping)
+		return source, err
+	}
+	image := make([]byte, min(m.mapping.End-m.mapping.Start, 1<<20))
+	_, err = target.Memory(m.process.pid).ReadAt(image, int64(m.mapping.Start))
+	return inMemory{bytes.NewReader(image)}, err
+}
+
+func (m *Module) release() {
+	m.loading.Do(func() { m.err = os.ErrClosed })
+	if m.err == nil {
+		m.process.unwinder.files.Release(m.File)
+	}
+}
+
+// space is a process's address space at one time. It does not change.
+type space struct {
+	// regions holds the code and the anonymous memory, which may become code, in order.
+	regions []region
+	// mapped holds the executable, then the other modules.
+	mapped []*Module
+	read   time.Time
+	cost   time.Duration
+}
+
+type region struct {
+	start, end, offset uint64
+	executable         bool
+	module             *Module
+}
+
+func (s *space) find(addr uint64) *region {
+	i := sort.Search(len(s.regions), func(i int) bool { return s.regions[i].end > addr })
+	if i == len(s.regions) || addr < s.regions[i].start {
+		return nil
+	}
+	return &s.regions[i]
+}
+
+// readSpace carries over the modules of old that are still mapped, and releases the rest.
+func (p *Process) readSpace(old *space) *space {
+	s := &space{read: time.Now()}
+	mappings, err := target.Mappings(p.pid)
+	if err != nil || len(mappings) == 0 {
+		return old // the process has gone; a sample already taken can still be named
+	}
+	executable, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.pid)) // if it has gone, none is main
+
+	type identity struct {
+		inode uint64
+		path  string
+	}
+	modules := map[identity]*Module{}
+	for _, m := range old.mapped {
+		if slices.ContainsFunc(mappings, func(now target.Mapping) bool { return now.Start == m.mapping.Start && now.Inode == m.mapping.Inode }) {
+			modules[identity{m.mapping.Inode, m.mapping.Path}] = m
+			s.mapped = append(s.mapped, m)
+		} else {
+			m.release()
+		}
+	}
+	// V8 maps a part of its file a second time. A file's own mapping is its largest.
+	slices.SortStableFunc(mappings, func(a, b target.Mapping) int { return int(b.End-b.Start) - int(a.End-a.Start) })
+	for _, mapping := range mappings {
+		r := region{start: mapping.Start, end: mapping.End, offset: mapping.Offset, executable: mapping.Executable}
+		if mapping.Inode != 0 || mapping.Path == vdso {
+			id := identity{mapping.Inode, mapping.Path}
+			if !mapping.Executable || modules[id] == nil && len(modules) >= maxModules {
+				continue
+			}
+			if modules[id] == nil {
+				m := &Module{Path: mapping.Path, process: p, mapping: mapping}
+				m.Main = executable == m.Path || executable == m.Path+" (deleted)"
+				m.interpreter = sync.OnceValue(m.findInterpreter)
+				if modules[id] = m; m.Main {
+					s.mapped = slices.Insert(s.mapped, 0, m)
+				} else {
+					s.mapped = append(s.mapped, m)
+				}
+			}
+			r.module = modules[id]
+		}
+		s.regions = append(s.regions, r)
+	}
+	sort.Slice(s.regions, func(i, j int) bool { return s.regions[i].start < s.regions[j].start })
+	s.cost = time.Since(s.read)
+	return s
+}

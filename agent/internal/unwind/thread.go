@@ -1,0 +1,105 @@
+package unwind
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/loopscope/loopscope/agent/internal/runtimes/python/cpython"
+	"github.com/loopscope/loopscope/agent/internal/unwind/capture"
+	"github.com/loopscope/loopscope/agent/internal/unwind/target"
+)
+
+// ErrNoCPU says that a thread was runnable but did not run in time to be sampled.
+var ErrNoCPU = capture.ErrNoCPU
+
+// Thread is a thread that can be sampled. Between stalls it costs the thread nothing.
+type Thread struct {
+	process *Process
+	tid     int
+	capture *capture.Thread
+	// ownID is the thread's id in its own PID namespace.
+	ownID func() int
+}
+
+// Thread prepares to sample a thread, given its id in this PID namespace.
+func (p *Process) Thread(tid int) *Thread {
+	return &Thread{process: p, tid: tid, capture: p.unwinder.kernel.Thread(p.pid, tid), ownID: sync.OnceValue(func() int {
+		if proc, err := procfs.NewProc(tid); err == nil {
+			if status, err := proc.NewStatus(); err == nil && len(status.NSpids) > 0 {
+				return int(status.NSpids[len(status.NSpids)-1])
+			}
+		}
+		return tid
+	})}
+}
+
+// Close releases the thread's descriptors.
+func (t *Thread) Close() error { return t.capture.Close() }
+
+// Sample takes the thread's stack, whether it is running, blocked or stopped. It waits about
+// 20 ms at most for a runnable thread to run.
+func (t *Thread) Sample() (Sample, error) { return t.SampleIf(func() bool { return true }) }
+
+// ErrUnwanted says that a sample was dropped at its taker's wish.
+var ErrUnwanted = errors.New("sample no longer wanted")
+
+// SampleIf is Sample, but asks wanted as soon as the stack is taken, before the work of naming it.
+// It may ask twice, and gives a stack for which the answer was yes.
+func (t *Thread) SampleIf(wanted func() bool) (Sample, error) {
+	w := walks.Get().(*walk)
+	defer w.recycle()
+	w.process, w.memory, w.space = t.process, target.Memory(t.tid), t.process.current(false)
+
+	// A process's first stall may end before its tables have loaded. A stack taken beforehand can
+	// still be named afterwards, unless it is Python's, whose frames are not on it.
+	var early capture.Snapshot
+	cold := !t.process.warm.Load() && t.capture.Capture(&early) == nil && wanted()
+	defer func() { clear(early.Stack) }()
+	w.interpreter = w.space.interpreter()
+	t.process.warm.Store(true)
+
+	err := t.capture.Capture(&w.snapshot)
+	calls, unread := t.pythonCalls(w)
+	if err != nil || !wanted() {
+		if !cold || w.python != nil {
+			return Sample{}, fmt.Errorf("sample thread %d: %w", t.tid, cmp.Or(err, ErrUnwanted))
+		}
+		w.snapshot, early = early, w.snapshot
+	}
+
+	s := Sample{Process: t.process, Runtime: w.runtime, Blocked: w.snapshot.Blocked, Syscall: w.snapshot.Syscall}
+	stopped := w.unwind()
+	w.interleave(calls.Frames)
+	if !w.name(&s) {
+		unread = errors.New("a JavaScript frame moved while it was read")
+	}
+	s.Complete = stopped == nil
+	s.Interpreted = w.runtime != "" && unread == nil && (s.Complete || w.python != nil)
+	s.Collecting = calls.Collecting || w.runtime == Node && inV8Collector(s.Native)
+	if unread != nil {
+		s.Reason = unread.Error()
+	} else if stopped != nil {
+		s.Reason = stopped.Error()
+	}
+	return s, nil
+}
+
+// pythonCalls reads Python's frames, which must follow the capture at once if the two are to agree.
+// The error says why interpreted frames of any runtime are missing.
+func (t *Thread) pythonCalls(w *walk) (calls cpython.Stack, err error) {
+	if w.python == nil {
+		return calls, w.err
+	}
+	const tries = 4
+	for range tries {
+		w.heap.Reset()
+		if calls, err = w.python.Stack(w.heap, t.ownID(), t.tid == t.process.pid); !errors.Is(err, cpython.ErrTorn) {
+			break
+		}
+	}
+	return calls, err
+}
