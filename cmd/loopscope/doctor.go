@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/loopscope/loopscope/agent/doctor"
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/doctor"
 )
 
 func doctorCommand() *cobra.Command {

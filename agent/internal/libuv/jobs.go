@@ -4,9 +4,9 @@ import (
 	"math"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
+	"github.com/loopscope/loopscope/probes/uprobes"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 type jobTimer struct {
 	process *process
 	// gate is that of the open window, if any. hits is its count when it was last read.
-	gate *decode.Gate
+	gate *uprobes.Gate
 	hits uint64
 	note string
 
@@ -67,7 +67,7 @@ func (t *jobTimer) advance(now probes.Time, active bool) {
 	t.marks = [2]jobMark{t.marks[1], m}
 }
 
-func (t *jobTimer) begin(gate *decode.Gate, now probes.Time) {
+func (t *jobTimer) begin(gate *uprobes.Gate, now probes.Time) {
 	t.advance(now, t.process.pool.active)
 	t.fillGap(now)
 	t.gate, t.hits, t.note, t.seenWork = gate, 0, "", nil
@@ -133,7 +133,7 @@ func (t *jobTimer) fillGap(now probes.Time) {
 	if t.owed < 1 || t.times.shape == nil {
 		return
 	}
-	if begun, _ := weigh(t.times.shape[:len(decode.JobKinds)]); begun > 0 {
+	if begun, _ := weigh(t.times.shape[:len(uprobes.JobKinds)]); begun > 0 {
 		t.times.fill(t.owed / float64(begun))
 	}
 	for address, share := range t.workShare {
@@ -152,9 +152,9 @@ func (t *jobTimer) fill(pool *instrument.Pool, now probes.Time) {
 	}
 	if t.times.total != nil && !t.times.lent {
 		t.published, t.times.lent = map[instrument.JobKind]*instrument.JobStats{}, true
-		for i, kind := range decode.JobKinds {
+		for i, kind := range uprobes.JobKinds {
 			if queued := &t.times.total[i].Durations; queued.Count() > 0 {
-				t.published[kind] = &instrument.JobStats{Queued: *queued, Running: t.times.total[len(decode.JobKinds)+i].Durations}
+				t.published[kind] = &instrument.JobStats{Queued: *queued, Running: t.times.total[len(uprobes.JobKinds)+i].Durations}
 			}
 		}
 	}

@@ -3,9 +3,9 @@ package libuv
 import (
 	"time"
 
-	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
+	"github.com/loopscope/loopscope/probes/uprobes"
 )
 
 const (
@@ -19,7 +19,7 @@ type phaseTimer struct {
 	process *process
 	started bool
 	// gate is that of the open window, if any.
-	gate *decode.Gate
+	gate *uprobes.Gate
 	note string
 }
 
@@ -35,7 +35,7 @@ func (t *phaseTimer) admit(l *Loop) {
 	}
 }
 
-func (t *phaseTimer) begin(gate *decode.Gate, now probes.Time) {
+func (t *phaseTimer) begin(gate *uprobes.Gate, now probes.Time) {
 	t.gate, t.note = gate, waitingForGate
 	for _, l := range t.process.loops {
 		if l.state != nil {
@@ -81,7 +81,7 @@ func (l *Loop) readSheet(now probes.Time) {
 	_, to := p.phases.gate.Span(now)
 	l.coverage.extend(to, now)
 	if hits := p.phases.gate.Hits(); hits != l.hits {
-		if sheet := new(decode.Sheet); p.uprobes.ReadSheet(l.base.Key, sheet) {
+		if sheet := new(uprobes.Sheet); p.uprobes.ReadSheet(l.base.Key, sheet) {
 			l.passes.absorb(sheet.Passes[:], p.watcher.options.Threshold)
 			l.hits, l.phase = hits, sheet.Phase()
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
+	"github.com/loopscope/loopscope/probes/uprobes"
 )
 
 const (
@@ -99,7 +100,7 @@ func (o *pool) observe(state *decode.PoolState, lines *[decode.Queues]line, now 
 
 	threshold := p.watcher.options.Threshold
 	oldest := now
-	var starved decode.Wait
+	var starved uprobes.Wait
 	var early bool
 	for i := range lines {
 		since, stayed := lines[i].oldest()
@@ -117,7 +118,7 @@ func (o *pool) observe(state *decode.PoolState, lines *[decode.Queues]line, now 
 		// Close looks make sure of a wait, and see when a short one ends.
 		soon = soon || !exact && stayed > 0 && age < 10*threshold
 		if instrument.Starved(age, threshold) && (exact || stayed >= sureLooks) && age > starved.Longest {
-			starved, early = decode.Wait{From: since, To: now, Longest: age}, !exact && stayed == lines[i].looks-1
+			starved, early = uprobes.Wait{From: since, To: now, Longest: age}, !exact && stayed == lines[i].looks-1
 			o.capped = i == decode.Lookups && state.Idle > 0 && state.RunningLookups >= state.LookupCap()
 		}
 	}
@@ -136,7 +137,7 @@ func (o *pool) survey(submitted bool, now probes.Time) (unsettled bool) {
 	}
 	o.takeBacklog(now)
 	o.process.jobs.advance(now, submitted)
-	o.judge(decode.Wait{}, false, now)
+	o.judge(uprobes.Wait{}, false, now)
 	if now.Sub(o.crew.asked) > surveyEvery {
 		o.inspect(now, now)
 	}

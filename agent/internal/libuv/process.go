@@ -11,6 +11,7 @@ import (
 	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
+	"github.com/loopscope/loopscope/probes/uprobes"
 )
 
 // process is a watched process, from its first loop's joining until its last loop leaves.
@@ -36,7 +37,7 @@ type process struct {
 	mu      sync.Mutex
 	ended   bool
 	loops   []*Loop
-	uprobes *decode.Uprobes
+	uprobes *uprobes.Uprobes
 	phases  phaseTimer
 	jobs    jobTimer
 	pool    pool

@@ -8,13 +8,13 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
-	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
+	"github.com/loopscope/loopscope/probes/uprobes"
 )
 
 // seats shares the gates of one kind among processes. There are few, because the kernel goes
 // through everyone's uprobes on an instruction at each hit.
 type seats struct {
-	free chan *decode.Gate
+	free chan *uprobes.Gate
 	// turnstile lets one process at a time attach, in the order of asking.
 	turnstile chan struct{}
 	// wanted is sent on by a process that finds no gate free.
@@ -26,8 +26,8 @@ func newSeats() *seats {
 	return &seats{turnstile: make(chan struct{}, 1), wanted: make(chan struct{})}
 }
 
-func (s *seats) add(gates []*decode.Gate) {
-	s.free = make(chan *decode.Gate, len(gates))
+func (s *seats) add(gates []*uprobes.Gate) {
+	s.free = make(chan *uprobes.Gate, len(gates))
 	for _, gate := range gates {
 		s.free <- gate
 	}
@@ -35,7 +35,7 @@ func (s *seats) add(gates []*decode.Gate) {
 
 // attach waits for a gate and attaches it. Where gates are scarce, a process asks for one only
 // once it is active. It returns neither a gate nor an error if the process ends meanwhile.
-func (s *seats) attach(p *process, active chan struct{}) (*decode.Gate, error) {
+func (s *seats) attach(p *process, active chan struct{}) (*uprobes.Gate, error) {
 	if int(s.asking.Add(1)) > len(s.free) {
 		s.asking.Add(-1)
 		select {
@@ -65,14 +65,27 @@ func (s *seats) attach(p *process, active chan struct{}) (*decode.Gate, error) {
 		return nil, nil
 	}
 	var err error
-	if p.watcher.attaching.charge(func() { err = gate.Attach(p.library) }); err != nil {
+	if p.watcher.attaching.charge(func() { err = p.attach(gate, s) }); err != nil {
 		s.free <- gate
 		return nil, err
 	}
 	return gate, nil
 }
 
-func (s *seats) take(p *process) *decode.Gate {
+func (p *process) attach(gate *uprobes.Gate, s *seats) error {
+	find := p.library.JobTarget
+	if s == p.watcher.phases {
+		find = p.library.PhaseTarget
+	}
+	target, err := find()
+	if err != nil {
+		return err
+	}
+	defer target.File.Close() //nolint:errcheck // only read
+	return gate.Attach(target)
+}
+
+func (s *seats) take(p *process) *uprobes.Gate {
 	for wanted := s.wanted; p.alive.Err() == nil; wanted = nil {
 		if len(s.free) > 0 {
 			wanted = nil

@@ -3,9 +3,9 @@ package libuv
 import (
 	"time"
 
-	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
+	"github.com/loopscope/loopscope/probes/uprobes"
 )
 
 // A starved pool is reported again each time that its length has doubled, within these bounds.
@@ -15,7 +15,7 @@ const leastReminderGap, mostReminderGap = time.Second, time.Minute
 type starvation struct {
 	// event is nil unless the pool is starved. wait spans all the waits that belong to it.
 	event *instrument.Event
-	wait  decode.Wait
+	wait  uprobes.Wait
 	// told is the event's length at its last report, and news says that more is known since.
 	told time.Duration
 	news bool
@@ -28,7 +28,7 @@ type starvation struct {
 
 // extend adds a wait past the threshold, which starts an event if there is none. early says that
 // the job was already waiting at the first look.
-func (o *pool) extend(wait decode.Wait, early bool) {
+func (o *pool) extend(wait uprobes.Wait, early bool) {
 	if wait.From == 0 {
 		return
 	}
@@ -44,7 +44,7 @@ func (o *pool) extend(wait decode.Wait, early bool) {
 
 // judge takes the longest wait under way if that is past the threshold, and when the oldest
 // waiting job was queued.
-func (o *pool) judge(starved decode.Wait, early bool, oldest probes.Time) {
+func (o *pool) judge(starved uprobes.Wait, early bool, oldest probes.Time) {
 	o.extend(starved, early)
 	length := o.wait.To.Sub(o.wait.From)
 	switch {

@@ -20,6 +20,7 @@ import (
 	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
+	"github.com/loopscope/loopscope/probes/uprobes"
 )
 
 // Options configure a watcher.
@@ -37,7 +38,7 @@ type Options struct {
 type Watcher struct {
 	options Options
 	// uprobes loads them on first use, and gives out their gates.
-	uprobes      func() (*decode.Uprobes, error)
+	uprobes      func() (*uprobes.Uprobes, error)
 	jobs, phases *seats
 	attaching    *attachBudget
 	// closeLooks, walking and sampling bound the reading of all pools together.
@@ -62,11 +63,11 @@ func New(options Options) *Watcher {
 		closeLooks: rate.NewLimiter(100, 1000), walking: rate.NewLimiter(2000, 2*decode.MaxDepth), sampling: rate.NewLimiter(10, 400),
 	}
 	w.stopping, w.stop = context.WithCancel(context.Background())
-	w.uprobes = sync.OnceValues(func() (*decode.Uprobes, error) {
+	w.uprobes = sync.OnceValues(func() (*uprobes.Uprobes, error) {
 		if err := w.stopping.Err(); err != nil {
 			return nil, err
 		}
-		u, err := decode.Load(options.Probes, options.PerfEvents)
+		u, err := uprobes.Load(options.Probes, options.PerfEvents)
 		if err == nil {
 			w.jobs.add(u.Jobs)
 			w.phases.add(u.Phases)

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
 	"github.com/loopscope/loopscope/probes"
+	"github.com/loopscope/loopscope/probes/uprobes"
 )
 
 // policy says how much one process's uprobes may cost it.
@@ -43,7 +43,7 @@ const (
 
 // timer keeps what the windows of one kind measure. Its methods need the process's lock.
 type timer interface {
-	begin(gate *decode.Gate, now probes.Time)
+	begin(gate *uprobes.Gate, now probes.Time)
 	// draining reports whether a spent gate is still following what it has admitted.
 	draining() bool
 	end(now probes.Time)
@@ -87,7 +87,7 @@ func (p *process) time(t timer, policy policy, seats *seats, active chan struct{
 
 // runWindow times the process until the gate is spent or wanted elsewhere, and gives it back.
 // It returns the rest that pays for the window's hits.
-func (p *process) runWindow(t timer, gate *decode.Gate, seats *seats, policy policy, savings int) (rest time.Duration, spent bool) {
+func (p *process) runWindow(t timer, gate *uprobes.Gate, seats *seats, policy policy, savings int) (rest time.Duration, spent bool) {
 	var paid uint64
 	if p.locked(func() {
 		gate.Open(time.Second/time.Duration(policy.steady), savings)
@@ -109,7 +109,7 @@ func (p *process) runWindow(t timer, gate *decode.Gate, seats *seats, policy pol
 	return rest, spent
 }
 
-func (p *process) hold(gate *decode.Gate, seats *seats) (spent bool) {
+func (p *process) hold(gate *uprobes.Gate, seats *seats) (spent bool) {
 	var wanted chan struct{}
 	for served := time.After(tenure); ; {
 		select {
@@ -126,7 +126,7 @@ func (p *process) hold(gate *decode.Gate, seats *seats) (spent bool) {
 }
 
 // drain waits for what a spent gate has admitted, for as long as the longest rest can pay for it.
-func (p *process) drain(t timer, gate *decode.Gate) {
+func (p *process) drain(t timer, gate *uprobes.Gate) {
 	limit := gate.Hits() + uint64(longestRest/time.Second*hitsPerSecond)
 	for pause, waited := time.Millisecond, time.Duration(0); gate.Hits() < limit && waited < longestRest; pause = min(2*pause, 32*time.Millisecond) {
 		draining := false

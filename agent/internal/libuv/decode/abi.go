@@ -2,7 +2,7 @@
 //
 // It reads a build's machine code to learn where each phase and each job begins, so it needs only
 // the symbols that libuv exports. With that it names the phase of a stack, reads loops and the
-// thread pool from a process's memory, and times phases and jobs with uprobes.
+// thread pool from a process's memory, and says where uprobes can time phases and jobs.
 package decode
 
 // Offsets in libuv's public structures. They are part of its ABI, and so are the same in every

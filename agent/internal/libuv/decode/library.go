@@ -1,17 +1,13 @@
 package decode
 
 import (
-	"bytes"
-	"errors"
 	"io"
-	"os"
 	"path"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/agent/internal/unwind/target"
+	"github.com/loopscope/loopscope/probes/uprobes"
 )
 
 // Library is the libuv that one process runs. Its methods read the process, and so may block.
@@ -22,10 +18,8 @@ type Library struct {
 	module  *unwind.Module
 	memory  io.ReaderAt
 	// node is where Node's own code and data are, and napiVtable the vtable of an addon's work.
-	node, napiVtable extent
+	node, napiVtable uprobes.Range
 }
-
-type extent struct{ start, size uint64 }
 
 // Find returns a process's libuv, or nil if it has none.
 func Find(process *unwind.Process, pid int) *Library {
@@ -39,7 +33,7 @@ func Find(process *unwind.Process, pid int) *Library {
 			l.module = m
 		}
 		if vtable, ok := m.Lookup("_ZTVN12_GLOBAL__N_16uvimpl4WorkE"); ok {
-			l.node, l.napiVtable = extent{m.Bias, m.End()}, extent{m.Bias + vtable.Address, vtable.Size}
+			l.node, l.napiVtable = uprobes.Range{Start: m.Bias, Size: m.End()}, uprobes.Range{Start: m.Bias + vtable.Address, Size: vtable.Size}
 		}
 	}
 	if l.module == nil {
@@ -47,22 +41,4 @@ func Find(process *unwind.Process, pid int) *Library {
 	}
 	l.Build = buildOf(l.module.File)
 	return l
-}
-
-// reopen opens the library's file, and checks that it has the analyzed code at every site. Its
-// name could lead to another file by now, in which a breakpoint might split an instruction.
-func (l *Library) reopen(sites []site) (*os.File, error) {
-	file, err := os.OpenFile(l.module.OpenPath, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	var analyzed, found [32]byte
-	for _, s := range sites {
-		offset, _ := l.module.Offset(s.address)
-		_, err := file.ReadAt(found[:], int64(offset))
-		if err != nil || l.module.Read(s.address, analyzed[:]) != nil || !bytes.Equal(analyzed[:], found[:]) {
-			return nil, errors.Join(errors.New("libuv's file has been replaced"), file.Close())
-		}
-	}
-	return file, nil
 }

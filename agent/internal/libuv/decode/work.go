@@ -40,7 +40,7 @@ func nameWork(m *unwind.Module, address uint64) string {
 	return strings.TrimPrefix(site.Function, "vtable for ")
 }
 
-// NameWork says what the user work is that [Gate.Work] counts under an address, such as pbkdf2,
+// NameWork says what the user work is that [uprobes.Gate.Work] counts under an address, such as pbkdf2,
 // an addon's file or a function. It returns "" if no symbol tells.
 func (l *Library) NameWork(address uint64) string {
 	var holder *unwind.Module

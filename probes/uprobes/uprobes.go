@@ -1,6 +1,8 @@
-package decode
+// Package uprobes times libuv's phases and thread-pool jobs with uprobes, in one process at a time.
+// Its caller reads the library's code, and says which instructions to probe.
+package uprobes
 
-//go:generate go tool bpf2go -cc clang-14 -strip llvm-strip-14 -target amd64,arm64 bpf bpf/uprobes.c -- -Wall -Werror -fdebug-compilation-dir=.
+//go:generate go tool bpf2go -cc clang-14 -strip llvm-strip-14 -target amd64,arm64 bpf ../bpf/uprobes/uprobes.c -- -Wall -Werror -fdebug-compilation-dir=.
 
 import (
 	"encoding/binary"

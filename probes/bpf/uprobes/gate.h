@@ -1,6 +1,6 @@
 // A gate admits the hits of one process's uprobes, for as long as they stay within an allowance.
 #pragma once
-#include "../../bpf/histogram.h"
+#include "../histogram.h"
 
 // How many processes can have their phases timed at once, and how many their jobs.
 #define SEATS 32

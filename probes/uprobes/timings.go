@@ -1,4 +1,4 @@
-package decode
+package uprobes
 
 import (
 	"sync/atomic"
@@ -56,13 +56,10 @@ var JobKinds = [...]instrument.JobKind{instrument.JobFS, instrument.JobDNS, inst
 // JobTimes holds each kind's times in the queue, and then each kind's times running.
 type JobTimes [2 * len(JobKinds)]instrument.Histogram
 
-func (g *Gate) preparePool(l *Library) {
-	*g.pool = bpfPool{Window: g.uprobes.windows.Add(1)}
-	if v := l.pool.variables; v != nil {
-		g.pool.Queue, g.pool.Threads = l.module.Bias+v.queue, l.module.Bias+v.threads
-	}
-	g.pool.Node.Start, g.pool.Node.Size = l.node.start, l.node.size
-	g.pool.NapiVtable.Start, g.pool.NapiVtable.Size = l.napiVtable.start, l.napiVtable.size
+func (g *Gate) preparePool(layout *PoolLayout) {
+	*g.pool = bpfPool{Window: g.uprobes.windows.Add(1), Queue: layout.Queue, Threads: layout.Threads}
+	g.pool.Node.Start, g.pool.Node.Size = layout.Node.Start, layout.Node.Size
+	g.pool.NapiVtable.Start, g.pool.NapiVtable.Size = layout.NapiVtable.Start, layout.NapiVtable.Size
 }
 
 // JobTimes returns what a gate for jobs has timed in this window. It changes as jobs run.
@@ -76,7 +73,7 @@ func (g *Gate) JobCounts() (submitted, timed, unfinished int64) {
 	return int64(atomic.LoadUint64(&g.pool.Submitted)), timed, unfinished
 }
 
-// Work counts this window's timed user work by an address for [Library.NameWork].
+// Work counts this window's timed user work by the address of its function or vtable.
 func (g *Gate) Work() map[uint64]uint64 {
 	counts := map[uint64]uint64{}
 	for _, slot := range g.pool.Work {
