@@ -10,16 +10,6 @@ import (
 	"time"
 )
 
-// EventType is the kind of fault that an event reports.
-type EventType string
-
-// The kinds of fault.
-const (
-	Stall       EventType = "stall"
-	Spin        EventType = "spin"
-	PoolStarved EventType = "pool_starved"
-)
-
 // State says whether an event's fault is over.
 type State string
 
@@ -58,7 +48,7 @@ func MainCause(breakdown map[Cause]float64) Cause {
 	return main
 }
 
-// Event reports a stall, a spin or a starved pool. Every report of one fault has the same ID
+// Event reports a fault of one of the [Kinds]. Every report of one fault has the same ID
 // and all that is known so far. A published event's slices and maps must not be changed.
 type Event struct {
 	Type  EventType `json:"type"`
@@ -106,6 +96,8 @@ type Event struct {
 	// Fingerprint is the same for events with the same cause and culprit.
 	Fingerprint string `json:"fingerprint"`
 	Summary     string `json:"summary"`
+	// Advice says in a line what to do, in the words of the loop's runtime where it has its own.
+	Advice string `json:"advice,omitempty"`
 }
 
 // Frame is one call in a stack.

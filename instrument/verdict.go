@@ -12,29 +12,34 @@ import (
 
 // Verdict says in one sentence what holds the loop. The sentence is [Printable].
 func (e *Event) Verdict() string {
-	tense := "was"
-	if e.State == Ongoing {
-		tense = "has been"
-	}
-	length := FormatDuration(e.Duration())
-	if e.BeganBeforeAttach {
-		length = "at least " + length
-	}
-
-	var sentence string
-	switch e.Type {
-	case Spin:
-		sentence = fmt.Sprintf("%s %s spinning for %s: its poller returns at once, %.0f times a second, with next to no work between",
-			e.Title(), tense, length, e.TurnsPerSecond)
-	case PoolStarved:
-		sentence = fmt.Sprintf("the thread pool of %s %s starved for %s%s", e.Title(), tense, length, e.starvedBy())
-	default:
-		sentence = fmt.Sprintf("%s %s stalled for %s%s", e.Title(), tense, length, e.stalledBy())
-	}
+	sentence := e.Type.Kind().sentence(e)
 	if e.Count > 1 {
 		sentence += fmt.Sprintf(" (the longest of %d alike, %s in all)", e.Count, FormatDuration(FromMs(e.TotalMS)))
 	}
 	return Printable(sentence)
+}
+
+// lasted returns the verb of a sentence, such as "has been stalled for 340 ms".
+func (e *Event) lasted(condition string) string {
+	tense, length := "was", FormatDuration(e.Duration())
+	if e.State == Ongoing {
+		tense = "has been"
+	}
+	if e.BeganBeforeAttach {
+		length = "at least " + length
+	}
+	return fmt.Sprintf("%s %s for %s", tense, condition, length)
+}
+
+func stallSentence(e *Event) string { return e.Title() + " " + e.lasted("stalled") + e.stalledBy() }
+
+func spinSentence(e *Event) string {
+	return fmt.Sprintf("%s %s: its poller returns at once, %.0f times a second, with next to no work between",
+		e.Title(), e.lasted("spinning"), e.TurnsPerSecond)
+}
+
+func starvationSentence(e *Event) string {
+	return "the thread pool of " + e.Title() + " " + e.lasted("starved") + e.starvedBy()
 }
 
 var causeClauses = map[Cause]string{
