@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Lints the Go, shell and Python, and builds for the other architecture.
 set -euo pipefail
-golangci-lint run --allow-parallel-runners --build-tags guest ./...
-(cd bench && golangci-lint run --allow-parallel-runners ./...)
+for module in . e2e bench; do
+  (cd "$module" && golangci-lint run --allow-parallel-runners --build-tags guest ./...)
+done
 CGO_ENABLED=0 GOARCH=arm64 go build -trimpath ./...
 
 sources() { find . \( -name .git -o -name node_modules -o -name dist \) -prune -o -type f "$@" -print0; }
