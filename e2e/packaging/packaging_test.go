@@ -67,6 +67,7 @@ exec "$@"`
 	expect(t, rig.Output(t, installed("loopscope", "--version")...), "1.2.3")
 	expect(t, rig.Output(t, installed("bash", "-c", ". /usr/share/bash-completion/completions/loopscope && complete -p loopscope")...), "loopscope")
 	expect(t, rig.Output(t, installed("cat", "/usr/share/doc/loopscope/third-party-licences.txt")...), "github.com/cilium/ebpf", "uPlot")
+	expect(t, rig.Output(t, installed("sh", "-c", "cd /usr/share/doc/loopscope && cat copyright LICENSES/*")...), "Apache License", "MIT License", "GNU GENERAL")
 	if complaints := rig.Output(t, installed("systemd-analyze", "verify", "/usr/lib/systemd/system/loopscope.service")...); strings.Contains(complaints, "loopscope") {
 		t.Error(complaints)
 	}

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The few BPF definitions that the probes use, so that compiling needs no system header.
 #pragma once
 

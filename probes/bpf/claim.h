@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Which threads are watched, and giving each a slot.
 #pragma once
 #include "kernel.h"

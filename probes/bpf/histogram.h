@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Recording into a histogram whose buckets the agent supplies.
 #pragma once
 #include "state.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The fields of the kernel's structures that the probes read. The loader finds each by name.
 #pragma once
 #include "bpf.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // What happens when a thread enters its poller, returns from it, and closes it.
 #pragma once
 #include "claim.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The programs that the agent attaches. The epoll calls have two sets, fentry and tracepoint,
 // over one body. None changes anything in a watched process.
 #include "poll.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Finding what makes no syscall: chosen processes, and loops that are asleep or hung.
 #pragma once
 #include "sched.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Where a loop's thread goes when it leaves the CPU, as the scheduler sees it.
 #pragma once
 #include "claim.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // What the probes keep, and share with the agent. Times are CLOCK_MONOTONIC nanoseconds.
 #pragma once
 #include "bpf.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Busy stretches: accounting for their time, ending them, and telling the agent of long ones.
 #pragma once
 #include "histogram.h"

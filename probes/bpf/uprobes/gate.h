@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // A gate admits the hits of one process's uprobes, for as long as they stay within an allowance.
 #pragma once
 #include "../histogram.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Timing the thread pool's jobs. A job is known by the address of its struct uv__work.
 #pragma once
 #include "gate.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Timing phases. A uprobe on each of uv_run's calls ends one pass and begins the next.
 #pragma once
 #include "gate.h"

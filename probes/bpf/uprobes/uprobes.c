@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The programs behind the uprobes on libuv. Neither changes anything in a watched process.
 #include "jobs.h"
 #include "phases.h"
