@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,14 +27,17 @@ var errHanging = errors.New("the disk is not answering; events wait in memory un
 type archive struct {
 	history History
 	backlog Memory
-	notify  func(error)
+	// changes holds each new failure, and nil for a recovery, until it is told.
+	changes chan error
 
 	// saving holds a token while events are being saved.
 	saving chan struct{}
 	// series holds a token while loops or bins are waiting.
 	series chan struct{}
-	done   chan struct{}
-	once   sync.Once
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	once    sync.Once
 
 	lostEvents, lostSeries atomic.Uint64
 
@@ -47,22 +51,59 @@ type archive struct {
 const (
 	savingEvents = iota
 	savingSeries
+	expiring
 	reading
 	callKinds
 )
 
 func newArchive(history History, notify func(error)) *archive {
+	ctx, stop := context.WithCancel(context.Background())
 	a := &archive{
-		history: history, notify: notify,
-		saving: make(chan struct{}, 1), series: make(chan struct{}, 1), done: make(chan struct{}),
+		history: history, changes: make(chan error, 16), stop: stop,
+		saving: make(chan struct{}, 1), series: make(chan struct{}, 1),
 	}
-	go func() {
-		defer close(a.done)
+	a.running.Go(func() {
 		for range a.series {
 			a.writeSeries()
 		}
-	}()
+	})
+	a.running.Go(func() { a.expire(ctx) })
+	if notify != nil {
+		go a.tell(ctx, notify)
+	}
 	return a
+}
+
+// expire has the history delete what is too old, now and then once a minute.
+func (a *archive) expire(ctx context.Context) {
+	for ticks := time.Tick(time.Minute); ; {
+		err := a.history.Expire(ctx, time.Now())
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			err = fmt.Errorf("delete old history: %w", err)
+		}
+		_ = a.note(expiring, err)
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// tell passes on the changes in the history's health. Nothing waits for it, since notify may be
+// writing to a full pipe.
+func (a *archive) tell(ctx context.Context, notify func(error)) {
+	for {
+		select {
+		case err := <-a.changes:
+			notify(err)
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // saveEvents returns once the events are stored, or the history has failed or tried its
@@ -139,10 +180,13 @@ func (a *archive) writeSeries() {
 func (a *archive) note(kind int, err error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	before := a.firstFailure()
+	changed := (a.failures[kind] == nil) != (err == nil)
 	a.failures[kind] = err
-	if after := a.firstFailure(); a.notify != nil && (before == nil) != (after == nil) {
-		a.notify(after)
+	if changed && (err != nil || a.firstFailure() == nil) {
+		select {
+		case a.changes <- err:
+		default: // the status still has it
+		}
 	}
 	return err
 }
@@ -211,7 +255,8 @@ func (a *archive) problems(ctx context.Context, filter Filter, limit int) ([]*Pr
 func (a *archive) close() {
 	a.once.Do(func() {
 		close(a.series)
-		<-a.done
+		a.stop()
+		a.running.Wait()
 		a.saving <- struct{}{} // waits for a call under way
 		<-a.saving
 		a.saveEvents(nil)

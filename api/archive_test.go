@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -56,6 +57,37 @@ func TestAFullHistoryLosesNoEventThatMemoryCanHold(t *testing.T) {
 		expect(t, "its problem, once", fetch[ProblemList](t, s, "/problems").Problems[0].TotalMS, 350)
 		expect(t, "status", fetch[Status](t, s, "/status").HistoryProblem, "")
 		expect(t, "what the operator was told", fmt.Sprint(<-told, <-told, len(told)), "no room <nil> 0")
+	})
+}
+
+// cluttered is a history that cannot expire while it is stuck.
+type cluttered struct {
+	Memory
+	stuck atomic.Bool
+}
+
+func (c *cluttered) Expire(context.Context, time.Time) error {
+	if c.stuck.Load() {
+		return errors.New("disk I/O error")
+	}
+	return nil
+}
+
+func TestAFailureToExpireIsToldThoughSavesWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, history, told := new(source), new(cluttered), make(chan error)
+		l := from.add("a", instrument.LiveRunning)
+		history.stuck.Store(true)
+		s := start(t, from, Options{History: history, OnHistoryProblem: func(err error) { told <- err }})
+		from.Publish(stallOf(l, instrument.Ended, 150))
+		pass(5 * time.Minute) // with nobody reading what is told
+		expect(t, "events", len(history.allEvents()), 1)
+		expect(t, "status", fetch[Status](t, s, "/status").HistoryProblem, "delete old history: disk I/O error")
+
+		history.stuck.Store(false)
+		pass(time.Minute)
+		expect(t, "status", fetch[Status](t, s, "/status").HistoryProblem, "")
+		expect(t, "what the operator was told", fmt.Sprint(<-told, <-told), "delete old history: disk I/O error <nil>")
 	})
 }
 

@@ -19,6 +19,8 @@ type History interface {
 	SaveLoops(loops []instrument.Summary) error
 	// SaveBins merges each bin into the stored one with the same loop, step and start.
 	SaveBins(bins []Bin) error
+	// Expire deletes what is past the history's limits at the time now. It is called once a minute.
+	Expire(ctx context.Context, now time.Time) error
 
 	// Event returns an event whole.
 	Event(ctx context.Context, id string) (*instrument.Event, error)

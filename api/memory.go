@@ -124,6 +124,9 @@ func (m *Memory) SaveBins(bins []Bin) error {
 	return nil
 }
 
+// Expire implements [History]. A Memory forgets only to make room.
+func (m *Memory) Expire(context.Context, time.Time) error { return nil }
+
 // Event implements [History].
 func (m *Memory) Event(_ context.Context, id string) (*instrument.Event, error) {
 	m.mu.Lock()

@@ -25,22 +25,21 @@ func (s *Store) keep(tier api.Tier) time.Duration {
 	return min(cmp.Or(tier.Keep, s.limits.Age), s.limits.Age)
 }
 
-// change runs one statement and reports whether it changed a row.
+// change runs one statement and reports whether it changed a row. It opens no transaction, so
+// SQLite needs no statement journal, however many rows the triggers change.
 func (s *Store) change(statement string, arguments ...any) (changed bool, err error) {
-	err = s.write(func(tx *sql.Tx) error {
-		result, err := tx.Exec(statement, arguments...)
-		if err != nil {
-			return err
-		}
-		rows, err := result.RowsAffected()
-		changed = rows > 0
-		return err
-	})
-	return changed, err
+	if damage := s.damage.Load(); damage != nil {
+		return false, *damage
+	}
+	result, err := s.writer.Exec(statement, arguments...)
+	if err != nil {
+		return false, s.explain(err)
+	}
+	rows, err := result.RowsAffected()
+	return rows > 0, err
 }
 
-// Expire deletes what is too old at the time now, and shrinks a file that is too large. The
-// store calls it once a minute.
+// Expire implements [api.History]. It also shrinks a file that is too large.
 func (s *Store) Expire(ctx context.Context, now time.Time) (err error) {
 	repeat := func(statement string, arguments ...any) {
 		for more := true; more && err == nil; err = cmp.Or(err, ctx.Err()) {
@@ -70,8 +69,11 @@ func (s *Store) shrink(ctx context.Context) error {
 		if err := s.writer.QueryRow(fmt.Sprintf(`PRAGMA max_page_count = %d`, s.limits.pages())).Scan(&allowed); err != nil {
 			return s.explain(err)
 		}
-		if allowed <= s.limits.pages() || allowed == before {
+		if allowed <= s.limits.pages() {
 			break
+		}
+		if allowed == before {
+			return fmt.Errorf("%s cannot be shrunk to its size limit; move it aside and restart", s.path)
 		}
 		before = allowed
 		if _, err := s.change(`PRAGMA incremental_vacuum(256)`); err != nil {

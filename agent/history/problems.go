@@ -25,42 +25,58 @@ func inner(from, to, span int64) (int64, int64) {
 	return from, from
 }
 
-// Problems implements [api.History]. Whole days and hours come from their tallies, and only the
-// edges of the range from the events themselves.
+// Problems implements [api.History].
 func (s *Store) Problems(ctx context.Context, filter api.Filter, limit int) ([]*api.Problem, error) {
 	var horizon int64
-	if err := s.reader.QueryRowContext(ctx, `SELECT horizon FROM totals`).Scan(&horizon); err != nil {
+	var mostEvents int
+	err := s.reader.QueryRowContext(ctx, `SELECT horizon, ifnull((SELECT max(seq) FROM events) - (SELECT min(seq) FROM events) + 1, 0) FROM totals`).
+		Scan(&horizon, &mostEvents)
+	if err != nil {
 		return nil, s.explain(err)
 	}
 	q := searchFor(filter)
-	var parts []string
-	events := func(index, condition string, bounds ...any) {
-		parts = append(parts, fmt.Sprintf(
-			`SELECT fingerprint, count, total_ms, start AS first, start AS last, rank FROM events INDEXED BY %s WHERE %s AND %s`,
-			index, q.match, fmt.Sprintf(condition, bounds...)))
+	rows, tooMany := q.talliedRows(filter, horizon), false
+	if mostEvents > s.largestSort {
+		err = s.reader.QueryRowContext(ctx, fmt.Sprintf(`SELECT count(*) FROM (%s LIMIT 1 OFFSET %d)`, rows, s.largestSort), q.arguments...).Scan(&tooMany)
 	}
-	tallies := func(span, from, to int64) {
-		parts = append(parts, fmt.Sprintf(
-			`SELECT fingerprint, count, total_ms, first, last, rank FROM tallies WHERE %s AND span = %d AND start >= %d AND start < %d`,
-			q.match, span, from, to))
+	if err != nil {
+		return nil, s.explain(err)
 	}
-	if from, to := inner(max(filter.From.UnixMicro(), horizon), filter.To.UnixMicro(), hour); from == to || filter.Loop != "" {
-		events(q.index, overlaps)
-	} else {
-		events(q.index, strings.Replace(overlaps, ":to", "%d", 1), from)
-		events(q.index, `start >= %d AND start < :to`, to)
-		events("events_ongoing", `NOT ended AND start >= %d AND start < %d`, from, to)
-		firstDay, endDay := inner(from, to, day)
-		tallies(hour, from, firstDay)
-		tallies(day, firstDay, endDay)
-		tallies(hour, endDay, to)
+	if tooMany { // this index needs no sort, but all of it is read
+		rows = q.eventRows("events_by_fingerprint", overlaps)
 	}
 	q.bind("limit", limit)
 	return selectAll(ctx, s, scanProblem, `
 		SELECT fingerprint, n, lost, since, until, brief FROM (
 			SELECT fingerprint, sum(count) AS n, sum(total_ms) AS lost, min(first) AS since, max(last) AS until, max(rank) AS worst
-			FROM (`+strings.Join(parts, " UNION ALL ")+`) GROUP BY fingerprint ORDER BY lost DESC, fingerprint LIMIT :limit
+			FROM (`+rows+`) GROUP BY fingerprint ORDER BY lost DESC, fingerprint LIMIT :limit
 		) CROSS JOIN bodies ON seq = (SELECT seq FROM events WHERE id = substr(worst, 17)) ORDER BY lost DESC, fingerprint`, q.arguments...)
+}
+
+// eventRows selects the matching events that meet a condition, each in the form of a tally.
+func (q *search) eventRows(index, condition string) string {
+	return fmt.Sprintf(`SELECT fingerprint, count, total_ms, start AS first, start AS last, rank FROM events INDEXED BY %s WHERE %s AND %s`,
+		index, q.match, condition)
+}
+
+// talliedRows selects rows that count each of the filter's events once. Whole days and hours
+// come from their tallies, and only the edges of the range from the events themselves.
+func (q *search) talliedRows(filter api.Filter, horizon int64) string {
+	from, to := inner(max(filter.From.UnixMicro(), horizon), filter.To.UnixMicro(), hour)
+	if from == to || filter.Loop != "" {
+		return q.eventRows(q.index, overlaps)
+	}
+	tallies := func(span, from, to int64) string {
+		return fmt.Sprintf(`SELECT fingerprint, count, total_ms, first, last, rank FROM tallies WHERE %s AND span = %d AND start >= %d AND start < %d`,
+			q.match, span, from, to)
+	}
+	firstDay, endDay := inner(from, to, day)
+	return strings.Join([]string{
+		q.eventRows(q.index, strings.Replace(overlaps, ":to", fmt.Sprint(from), 1)),
+		q.eventRows(q.index, fmt.Sprintf(`start >= %d AND start < :to`, to)),
+		q.eventRows("events_ongoing", fmt.Sprintf(`NOT ended AND start >= %d AND start < %d`, from, to)),
+		tallies(hour, from, firstDay), tallies(day, firstDay, endDay), tallies(hour, endDay, to),
+	}, " UNION ALL ")
 }
 
 func scanProblem(rows *sql.Rows) (p *api.Problem, err error) {

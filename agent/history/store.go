@@ -14,7 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -52,9 +51,8 @@ type Store struct {
 	writer, reader *sql.DB
 	// damage is set once the file is found damaged. Nothing more is then written to it.
 	damage atomic.Pointer[error]
-
-	stop    context.CancelFunc
-	expirer sync.WaitGroup
+	// largestSort is the most rows that one query sorts in memory, at about 200 bytes each.
+	largestSort int
 }
 
 var _ api.History = (*Store)(nil)
@@ -83,28 +81,21 @@ func Open(path string, limits Limits) (_ *Store, err error) {
 		return nil, err
 	}
 
-	ctx, stop := context.WithCancel(context.Background())
-	s := &Store{path: path, limits: limits, stop: stop}
+	s := &Store{path: path, limits: limits, largestSort: 1 << 16}
 	s.writer = s.connect(1, "synchronous(normal)", "foreign_keys(1)", fmt.Sprintf("max_page_count(%d)", limits.pages()),
 		fmt.Sprintf("wal_autocheckpoint(%d)", limits.logBytes()/2/pageSize), fmt.Sprintf("journal_size_limit(%d)", limits.logBytes()/2))
-	s.reader = s.connect(readers, "query_only(1)", "temp_store(memory)")
+	s.reader = s.connect(readers, "query_only(1)")
 	if err := s.migrate(migrations); err != nil {
 		return nil, errors.Join(s.explain(err), s.Close())
 	}
-	s.expirer.Go(func() {
-		for ticks := time.Tick(time.Minute); ctx.Err() == nil; {
-			_ = s.Expire(ctx, time.Now()) // what fails here fails the next save too, which reports it
-			select {
-			case <-ticks:
-			case <-ctx.Done():
-			}
-		}
-	})
 	return s, nil
 }
 
+// connect returns a pool of connections. They keep sorts and statement journals in memory, since
+// no folder but the file's own need be writable. So each sort has a bound, and each
+// statement within a transaction changes few rows.
 func (s *Store) connect(connections int, pragmas ...string) *sql.DB {
-	query := url.Values{"_pragma": append(pragmas, "busy_timeout(5000)")}
+	query := url.Values{"_pragma": append(pragmas, "busy_timeout(5000)", "temp_store(memory)")}
 	db, _ := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: s.path, RawQuery: query.Encode()}).String()) // the driver is linked in
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
@@ -113,8 +104,6 @@ func (s *Store) connect(connections int, pragmas ...string) *sql.DB {
 
 // Close closes the file.
 func (s *Store) Close() error {
-	s.stop()
-	s.expirer.Wait()
 	return errors.Join(s.reader.Close(), s.writer.Close())
 }
 

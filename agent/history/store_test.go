@@ -113,6 +113,7 @@ func TestQueriesAgreeWithMemory(t *testing.T) {
 					*field.to = field.value
 				}
 			}
+			s.largestSort = 1 << r.IntN(10) // so that both ways of grouping are taken
 			var after api.Cursor
 			if r.IntN(2) == 0 {
 				after = api.Cursor{StartMicro: like.Start.UnixMicro(), ID: like.ID}
@@ -134,6 +135,19 @@ func TestQueriesAgreeWithMemory(t *testing.T) {
 	}
 	check(t, memory.SaveEvents(slices.DeleteFunc(slices.Clone(reports), func(e *instrument.Event) bool { return expired[e.ID] })))
 	compare(30)
+}
+
+func TestGroupingByTheIndexOfFingerprintsSortsNoEvents(t *testing.T) {
+	s, filter := open(t, newPath(t), week), anyTime
+	filter.Loop = "a"
+	q := searchFor(filter)
+	plan := must(selectAll(t.Context(), s, func(rows *sql.Rows) (step string, err error) {
+		err = rows.Scan(new(int), new(int), new(int), &step)
+		return step, err
+	}, `EXPLAIN QUERY PLAN SELECT sum(count) FROM (`+q.eventRows("events_by_fingerprint", overlaps)+`) GROUP BY fingerprint`, q.arguments...))
+	if text := strings.Join(plan, "; "); strings.Contains(text, "TEMP B-TREE") || !strings.Contains(text, "events_by_fingerprint") {
+		t.Errorf("the plan is: %s", text)
+	}
 }
 
 // busyFor returns a point with one busy stretch.
