@@ -35,10 +35,10 @@ func agentCommand() *cobra.Command {
 				return err
 			}
 			defer s.close()
-			if err := w.attach(os.Stdout); err != nil {
+			if err := w.attach(stdout); err != nil {
 				return err
 			}
-			return s.serve(ctx, w.agent, w.metrics, w.close)
+			return s.serve(ctx, w.source(), w.metrics, w.close)
 		},
 	}
 	flags := cmd.Flags()

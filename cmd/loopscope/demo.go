@@ -31,7 +31,8 @@ func demoCommand() *cobra.Command {
 			if err != nil {
 				return errors.Join(err, d.Close())
 			}
-			return errors.Join(s.serve(ctx, d.Source(), metrics, d.Close), flush())
+			defer flush()
+			return s.serve(ctx, d.Source(), metrics, d.Close)
 		},
 	}
 	s.addListenFlags(cmd.Flags())

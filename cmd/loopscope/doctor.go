@@ -1,8 +1,6 @@
 package main
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"github.com/loopscope/loopscope/cmd/loopscope/internal/doctor"
@@ -13,6 +11,6 @@ func doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Say what this kernel and these privileges allow, and how to get the rest",
 		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return doctor.Examine(os.Stdout) },
+		RunE:  func(*cobra.Command, []string) error { return doctor.Examine(stdout.File) },
 	}
 }

@@ -16,18 +16,17 @@ const flushDeadline = 5 * time.Second
 
 // startExport exports the source as the OTEL_* variables say, and returns its Prometheus page.
 // Call stop after the source has closed.
-func startExport(ctx context.Context, source instrument.Source) (metrics http.Handler, stop func() error, err error) {
+func startExport(ctx context.Context, source instrument.Source) (metrics http.Handler, stop func(), err error) {
 	exporter, err := otelloop.Export(ctx, source)
 	if err != nil {
 		return nil, nil, err
 	}
-	return exporter.Handler(), func() error {
+	return exporter.Handler(), func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushDeadline)
 		defer cancel()
 		if err := exporter.Shutdown(ctx); err != nil {
 			// A collector's outage must not change the exit status, which under run is the command's.
 			say(fmt.Sprint("not all telemetry was delivered: ", strings.ReplaceAll(err.Error(), "\n", "; ")))
 		}
-		return nil
 	}, nil
 }

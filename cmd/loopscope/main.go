@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/loopscope/loopscope/cmd/loopscope/internal/launch"
-	"github.com/loopscope/loopscope/instrument"
 )
 
 // version is set by the release build.
@@ -34,7 +33,14 @@ func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 func main() {
 	// A reader that has gone away must not end the watching.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	redirectLogs()
+	status := execute()
+	flushOutput()
+	os.Exit(status)
+}
 
+// execute runs the command line, and returns the exit status.
+func execute() int {
 	root := &cobra.Command{
 		Use:           "loopscope",
 		Short:         "Says whether event loops are turning, and if not, what holds them",
@@ -51,6 +57,8 @@ func main() {
 		demoCommand(),
 		doctorCommand(),
 	)
+	root.SetOut(stdout.File)
+	root.SetErr(stderr)
 	understood := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(flagsFromEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags())
@@ -63,24 +71,20 @@ func main() {
 	var unstartable *launch.Error
 	switch {
 	case err == nil:
+		return 0
 	case errors.As(err, &status):
-		os.Exit(int(status))
+		return int(status)
 	case errors.As(err, &unstartable):
-		exit(unstartable.Status, err.Error())
+		say(err.Error())
+		return unstartable.Status
 	case !understood:
-		exit(statusUsage, fmt.Sprintf("%s; see %s --help", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath()))
+		say(fmt.Sprintf("%s; see %s --help", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath()))
+		return statusUsage
 	default:
-		exit(statusFailed, strings.ReplaceAll(err.Error(), "\n", "; "))
+		say(strings.ReplaceAll(err.Error(), "\n", "; "))
+		return statusFailed
 	}
 }
-
-func exit(status int, message string) {
-	say(message)
-	os.Exit(status)
-}
-
-// say tells the operator something, in one line.
-func say(message string) { fmt.Fprintln(os.Stderr, "loopscope:", instrument.Printable(message)) }
 
 func buildVersion() string {
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -28,11 +27,14 @@ func runCommand() *cobra.Command {
 				return err
 			}
 			w.options.Children = true
-			if err := w.attach(os.Stderr); err != nil {
+			if err := w.attach(stderr); err != nil {
 				return err
 			}
 			w.agent.Start()
 			status, err := command.Run()
+			if command.AskedToEnd() {
+				noteSignal()
+			}
 			closeErr := w.close()
 			if err == nil && w.tally.Loops == 0 {
 				say(noLoopSeen)
@@ -46,7 +48,10 @@ func runCommand() *cobra.Command {
 			if closeErr != nil {
 				say(closeErr.Error())
 			}
-			command.DieIfInterrupted()
+			if command.Interrupted() {
+				flushOutput()
+				launch.DieOfInterrupt()
+			}
 			return exitStatus(status)
 		},
 	}

@@ -53,7 +53,7 @@ func (s *server) open() (err error) {
 		s.config.History.Bytes = int64(size)
 	}
 	s.config.API.Token, s.config.API.MetricsToken = os.Getenv("LOOPSCOPE_TOKEN"), os.Getenv("LOOPSCOPE_METRICS_TOKEN")
-	s.config.Log = os.Stderr
+	s.config.Log = stderr
 	s.site, err = serve.Open(s.config)
 	return err
 }

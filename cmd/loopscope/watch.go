@@ -32,7 +32,7 @@ func watchCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
-			if err := w.attach(os.Stdout); err != nil {
+			if err := w.attach(stdout); err != nil {
 				return err
 			}
 			w.agent.Start()
@@ -81,6 +81,11 @@ func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(parent, signals...)
-	context.AfterFunc(ctx, stop)
+	context.AfterFunc(ctx, func() {
+		stop()
+		if context.Cause(ctx) != context.Canceled { //nolint:errorlint // a signal's cause wraps it
+			noteSignal()
+		}
+	})
 	return ctx, stop
 }

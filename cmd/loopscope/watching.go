@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"os"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/loopscope/loopscope/agent"
 	"github.com/loopscope/loopscope/cmd/loopscope/internal/doctor"
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/console"
 	"github.com/loopscope/loopscope/cmd/loopscope/internal/launch"
 	"github.com/loopscope/loopscope/cmd/loopscope/internal/report"
 	"github.com/loopscope/loopscope/instrument"
@@ -29,8 +29,10 @@ type watching struct {
 	tally *report.Tally
 	// metrics is the Prometheus page.
 	metrics http.Handler
-	// afterwards is what to do, in order, once the agent has closed.
-	afterwards []func() error
+	// Each of these is nil unless attach has started it.
+	text, json *report.Writer
+	jsonFile   *os.File
+	stopExport func()
 }
 
 func (w *watching) addFlags(flags *pflag.FlagSet) {
@@ -44,8 +46,8 @@ func (w *watching) addFlags(flags *pflag.FlagSet) {
 
 // attach loads the probes and starts the reports, with the text going to out. Unless it fails,
 // the caller starts the agent and ends with close.
-func (w *watching) attach(out io.Writer) (err error) {
-	w.options.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+func (w *watching) attach(out *console.Queue) (err error) {
+	w.options.Log = slog.Default()
 	if w.agent, err = agent.Attach(w.options); err != nil {
 		return err
 	}
@@ -53,26 +55,32 @@ func (w *watching) attach(out io.Writer) (err error) {
 		say(limit)
 	}
 	if w.jsonPath == "-" {
-		out = os.Stderr
-		w.afterwards = append(w.afterwards, report.JSON(w.agent, os.Stdout).Wait)
+		out = stderr
+		w.json = report.JSON(w.source(), stdout.File)
 	} else if w.jsonPath != "" {
 		file, err := w.createJSON()
 		if err != nil {
 			return errors.Join(fmt.Errorf("--json: %w; name a file in a folder that can be written", err), w.close())
 		}
-		w.afterwards = append(w.afterwards, report.JSON(w.agent, file).Wait, file.Close)
+		w.json, w.jsonFile = report.JSON(w.source(), file), file
 	}
-	var flush func() error
-	if w.metrics, flush, err = startExport(context.Background(), w.agent); err != nil {
+	if w.metrics, w.stopExport, err = startExport(context.Background(), w.source()); err != nil {
 		return errors.Join(err, w.close())
 	}
-	text, tally := report.Text(w.agent, out, !w.daemon)
-	w.tally = tally
-	w.afterwards = append(w.afterwards, func() error {
-		_ = text.Wait() // there is nowhere to say that the terminal has gone
-		return nil
-	}, flush)
+	w.text, w.tally = report.Text(w.source(), out, !w.daemon)
 	return nil
+}
+
+// source returns the agent as its readers see it.
+func (w *watching) source() instrument.Source { return countingLines{w.agent} }
+
+// countingLines adds the lines that the terminal missed to an agent's drops.
+type countingLines struct{ *agent.Agent }
+
+func (a countingLines) Drops() map[string]uint64 {
+	drops := a.Agent.Drops()
+	drops["output_lines"] = droppedLines()
+	return drops
 }
 
 // createJSON opens the report's file. A new one is for its owner alone, who under sudo is the caller.
@@ -90,10 +98,23 @@ func (w *watching) createJSON() (*os.File, error) {
 	return file, err
 }
 
+// close stops the agent and finishes its reports. The one that a reader can hold up comes last.
 func (w *watching) close() error {
 	err := w.agent.Close()
-	for _, step := range w.afterwards {
-		err = errors.Join(err, step())
+	if w.text != nil {
+		<-w.text.Done() // it writes to a queue
 	}
-	return err
+	if w.stopExport != nil {
+		w.stopExport()
+	}
+	if w.json == nil {
+		return err
+	}
+	if !awaitWritten(w.json.Done()) {
+		return errors.Join(err, errors.New("--json: the report is cut short, since it was not read in time"))
+	}
+	if w.jsonFile != nil {
+		err = errors.Join(err, w.jsonFile.Close())
+	}
+	return errors.Join(err, w.json.Err())
 }

@@ -11,7 +11,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -233,7 +232,7 @@ func (s *Site) announce(token string) {
 	if !s.address().IP.IsLoopback() && s.tls == nil {
 		s.say("%s is open to the network without TLS, so tokens cross it in the clear; see --tls-cert", s.address())
 	}
-	if f, ok := s.config.Log.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+	if f, ok := s.config.Log.(interface{ Fd() uintptr }); ok && term.IsTerminal(int(f.Fd())) {
 		s.say("open %s", dashboard.LoginLink(s.URL(), token))
 	} else if kept, _ := ReadToken(s.config.DataDir); s.config.DataDir != "" && kept == token {
 		s.say("log in with the token in %s", filepath.Join(s.config.DataDir, TokenFile))

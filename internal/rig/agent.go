@@ -33,6 +33,11 @@ func StartAgent(t testing.TB, wrapper []string, arguments ...string) *Agent {
 	return a
 }
 
+// AgentAt returns an agent that was started otherwise. Only its API can be used.
+func AgentAt(t testing.TB, url, token string) *Agent {
+	return &Agent{Loopscope: &Loopscope{Process: &Process{t: t}}, URL: url, Token: token}
+}
+
 // Get decodes the API's answer for a path.
 func (a *Agent) Get(path string, answer any) {
 	a.t.Helper()

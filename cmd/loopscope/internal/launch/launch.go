@@ -37,8 +37,8 @@ func startError(name string, err error) error {
 // Command is a command that has been found and can be run.
 type Command struct {
 	cmd *exec.Cmd
-	// interrupted says that Ctrl-C was pressed, and the command died of it.
-	interrupted bool
+
+	askedToEnd, interrupted bool
 }
 
 // Prepare finds a command. Under sudo, it will run as the user who called sudo.
@@ -82,6 +82,9 @@ func (c *Command) Run() (status int, err error) {
 	for {
 		select {
 		case s := <-signals:
+			if s == unix.SIGINT || s == unix.SIGTERM {
+				c.askedToEnd = true
+			}
 			if !fromTerminal(s) {
 				_ = c.cmd.Process.Signal(s) // fails only if the command has ended
 			}
@@ -91,6 +94,7 @@ func (c *Command) Run() (status int, err error) {
 			}
 			how := c.cmd.ProcessState.Sys().(syscall.WaitStatus)
 			if how.Signaled() {
+				c.askedToEnd = true
 				c.interrupted = how.Signal() == unix.SIGINT && fromTerminal(unix.SIGINT)
 				return 128 + int(how.Signal()), nil
 			}
@@ -99,14 +103,18 @@ func (c *Command) Run() (status int, err error) {
 	}
 }
 
-// DieIfInterrupted ends this process by SIGINT if the command has ended so at a terminal. Only
-// then does a shell give up the script or the loop that it was in.
-func (c *Command) DieIfInterrupted() {
-	if c.interrupted {
-		signal.Reset(unix.SIGINT)
-		_ = unix.Kill(os.Getpid(), unix.SIGINT) // one may always signal oneself
-		time.Sleep(time.Second)
-	}
+// AskedToEnd reports whether Run got SIGINT or SIGTERM, or the command died of a signal.
+func (c *Command) AskedToEnd() bool { return c.askedToEnd }
+
+// Interrupted reports whether the command died of Ctrl-C at a terminal.
+func (c *Command) Interrupted() bool { return c.interrupted }
+
+// DieOfInterrupt ends this process by SIGINT. Only then does a shell give up the script or the
+// loop that it was in.
+func DieOfInterrupt() {
+	signal.Reset(unix.SIGINT)
+	_ = unix.Kill(os.Getpid(), unix.SIGINT) // one may always signal oneself
+	time.Sleep(time.Second)
 }
 
 // fromTerminal reports whether a signal is one that the terminal sends to the whole foreground

@@ -34,11 +34,11 @@ func start(source instrument.Source, write func(instrument.Notice) error, finish
 	return w
 }
 
-// Wait returns when the source has closed and all is written. The error is the first there was.
-func (w *Writer) Wait() error {
-	<-w.done
-	return w.err
-}
+// Done is closed once the source has closed and all is written.
+func (w *Writer) Done() <-chan struct{} { return w.done }
+
+// Err returns the first error that there was. It must not be called before Done is closed.
+func (w *Writer) Err() error { return w.err }
 
 // dropped returns the source's drops that are not zero.
 func dropped(source instrument.Source) map[string]uint64 {

@@ -11,7 +11,7 @@ import (
 	"github.com/loopscope/loopscope/instrument"
 )
 
-// Tally is what a report has told of. It is complete once Wait has returned.
+// Tally is what a report has told of. It is complete once its Writer is done.
 type Tally struct{ Loops, Stalls int }
 
 // Text writes each event's verdict, and a summary of each loop that ends; of a quiet one only

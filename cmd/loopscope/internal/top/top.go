@@ -17,6 +17,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/loopscope/loopscope/api"
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/console"
 	"github.com/loopscope/loopscope/instrument"
 )
 
@@ -35,7 +36,8 @@ type Options struct {
 }
 
 // Run shows the table until ctx is done or the user presses q.
-func Run(ctx context.Context, options Options, in, out *os.File) error {
+func Run(ctx context.Context, options Options, in, output *os.File) error {
+	out := &console.File{File: output}
 	c, err := newClient(options)
 	if err != nil {
 		return err
@@ -71,7 +73,7 @@ func awaitQuit(in io.Reader, quit func()) {
 	}
 }
 
-func (c *client) follow(ctx context.Context, out *os.File) error {
+func (c *client) follow(ctx context.Context, out *console.File) error {
 	for ticks := time.Tick(refresh); ; {
 		_, height, _ := term.GetSize(int(out.Fd()))
 		if height == 0 {
