@@ -13,6 +13,7 @@ import (
 
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/internal/rig"
+	"github.com/loopscope/loopscope/internal/rig/otlptest"
 )
 
 const nobody = 65534
@@ -106,6 +107,23 @@ func TestRunUnderSudoIsTheCaller(t *testing.T) {
 	l := rig.StartLoopscope(t, []string{"SUDO_UID=" + id, "SUDO_GID=" + id}, "run", "sh", "-c", `echo "I am $(id -u) $(id -G) $USER"`)
 	if got, want := l.Await("I am"), id+" "+id+" nobody"; got != want {
 		t.Errorf("the command runs as %s, want %s", got, want)
+	}
+}
+
+func TestRunKeepsItsTokensAndDescriptors(t *testing.T) {
+	id := strconv.Itoa(nobody)
+	inherited := rig.Output(t, "sh", "-c", `echo $(ls /proc/self/fd)`)
+	for _, sudo := range [][]string{nil, {"SUDO_UID=" + id, "SUDO_GID=" + id}} {
+		environment := append(sudo, "LOOPSCOPE_TOKEN=secret-1", "LOOPSCOPE_METRICS_TOKEN=secret-2", "OTEL_EXPORTER_OTLP_HEADERS=a=b,",
+			"OTEL_EXPORTER_OTLP_ENDPOINT="+otlptest.Start(t).URL)
+		l := rig.StartLoopscope(t, environment, "run", "sh", "-c", `env | grep -e LOOPSCOPE -e OTEL; echo open: $(ls /proc/self/fd)`)
+		l.Wait()
+		if strings.Contains(l.Output(), "secret") || l.Await("OTEL_EXPORTER_OTLP_HEADERS=") != "a=b," {
+			t.Errorf("with %v the command's environment is wrong", sudo)
+		}
+		if open := l.Await("open:"); open != inherited {
+			t.Errorf("with %v the command has descriptors %s, want %s", sudo, open, inherited)
+		}
 	}
 }
 

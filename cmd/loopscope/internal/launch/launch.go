@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -41,22 +43,31 @@ type Command struct {
 	askedToEnd, interrupted bool
 }
 
-// Prepare finds a command. Under sudo, it will run as the user who called sudo.
+// Prepare finds a command. It gets the environment as it is now, but for loopscope's tokens.
+// Under sudo, it will run as the user who called sudo.
 func Prepare(arguments []string) (*Command, error) {
 	path, err := exec.LookPath(arguments[0])
 	if err != nil {
 		return nil, startError(arguments[0], err)
 	}
 	cmd := &exec.Cmd{Path: path, Args: arguments, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	cmd.Env = slices.DeleteFunc(os.Environ(), isToken)
 	caller, err := SudoCaller()
 	if err != nil {
 		return nil, err
 	}
 	if caller != nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &caller.Credential}
-		cmd.Env = append(os.Environ(), caller.environment...)
+		cmd.Env = append(cmd.Env, caller.environment...)
 	}
 	return &Command{cmd: cmd}, nil
+}
+
+// isToken reports whether an entry of the environment is a secret that is loopscope's alone. The
+// OTEL_* variables are not: the caller sets them for the command's own telemetry too.
+func isToken(entry string) bool {
+	name, _, _ := strings.Cut(entry, "=")
+	return name == "LOOPSCOPE_TOKEN" || name == "LOOPSCOPE_METRICS_TOKEN"
 }
 
 var passedOn = []os.Signal{
