@@ -78,6 +78,26 @@ func TestEachMistakeGetsOneLineWithItsRemedy(t *testing.T) {
 	}
 }
 
+// An agent that accepted one of these would watch everything, so it gets a host of its own.
+func TestEmptyScopeIsRefused(t *testing.T) {
+	h := newHost(t)
+	agent := []string{rig.Binary(t), "agent", "--listen", "127.0.0.1:0", "--data-dir", t.TempDir()}
+	for _, flag := range []string{"pid", "cgroup", "include"} {
+		variable := "LOOPSCOPE_" + strings.ToUpper(flag)
+		for _, value := range []string{"", " ", ",", " , ", "\n"} {
+			for name, command := range map[string][]string{
+				"--" + flag: slices.Concat(agent, []string{"--" + flag, value}),
+				variable:    slices.Concat([]string{"env", variable + "=" + value}, agent),
+			} {
+				p := h.start(command...)
+				if first := p.Await("loopscope:"); !strings.Contains(first, name) || p.Wait() != 2 {
+					t.Fatalf("%s %q: %s", name, value, first)
+				}
+			}
+		}
+	}
+}
+
 func TestRunPassesOnStreamsSignalsAndStatus(t *testing.T) {
 	l := rig.StartLoopscope(t, nil, "run", "sh", "-c", `trap 'echo got HUP' HUP; trap 'exit 42' TERM; read -r line; echo "read $line" >&2; while :; do sleep 0.02; done`)
 	l.Send("a line")

@@ -45,8 +45,8 @@ func agentCommand() *cobra.Command {
 	w.addFlags(flags)
 	s.addFlags(flags)
 	flags.Var((*pidList)(&w.options.PIDs), "pid", "watch only these processes and their descendants")
-	flags.StringSliceVar(&w.options.Cgroups, "cgroup", nil, "watch only the processes in these `cgroups` and below them")
-	flags.StringSliceVar(&w.options.Include, "include", nil, "watch only processes whose service, script, program, runtime, container, pod or namespace matches one of these `patterns`")
+	flags.Var((*scopeList)(&w.options.Cgroups), "cgroup", "watch only the processes in these `cgroups` and below them")
+	flags.Var((*scopeList)(&w.options.Include), "include", "watch only processes whose service, script, program, runtime, container, pod or namespace matches one of these `patterns`")
 	flags.StringSliceVar(&w.options.Exclude, "exclude", nil, "leave out processes that match one of these `patterns`")
 	return cmd
 }

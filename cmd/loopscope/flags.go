@@ -1,9 +1,12 @@
 package main
 
 import (
+	"encoding/csv"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,18 +14,48 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// flagsFromEnvironment sets each flag that was not given from its LOOPSCOPE_* variable.
+// flagsFromEnvironment sets each flag that was not given from its LOOPSCOPE_* variable. An
+// empty variable counts as unset, unless that would widen the scope.
 func flagsFromEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "LOOPSCOPE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		value := strings.TrimSpace(os.Getenv(name))
-		if flag.Changed || value == "" || flag.Name == "help" || flag.Name == "version" {
+		value, isSet := os.LookupEnv(name)
+		if flag.Changed || !isSet || flag.Name == "help" || flag.Name == "version" {
+			return
+		}
+		value = strings.TrimSpace(value)
+		if value == "" && !narrowsScope(flag) {
 			return
 		}
 		if failure := flags.Set(flag.Name, value); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", name, failure))
 		}
 	})
+	return err
+}
+
+func narrowsScope(flag *pflag.Flag) bool {
+	switch flag.Value.(type) {
+	case *pidList, *scopeList:
+		return true
+	}
+	return false
+}
+
+// scopeList is a flag for names, apart by commas, without which the whole host is watched. It
+// refuses a blank one, which is what an unset shell variable leaves.
+type scopeList []string
+
+func (s *scopeList) Type() string { return "names" }
+
+func (s *scopeList) String() string { return strings.Join(*s, ",") }
+
+func (s *scopeList) Set(text string) error {
+	names, err := csv.NewReader(strings.NewReader(text)).Read()
+	if errors.Is(err, io.EOF) || slices.ContainsFunc(names, func(name string) bool { return strings.TrimSpace(name) == "" }) {
+		return errors.New("a name is empty: give one, or leave the setting out to watch the whole host")
+	}
+	*s = append(*s, names...)
 	return err
 }
 
