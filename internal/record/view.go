@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/filename"
 )
 
 // ErrNotReady reports a region that is still being made, or that another version of the loop has made.
@@ -140,7 +141,7 @@ func tame(e *instrument.Event) bool {
 func tameStack(stack []instrument.Frame) []instrument.Frame {
 	stack = first(stack, maxFrames)
 	for i, f := range stack {
-		stack[i] = instrument.Frame{Function: cmp.Or(clip(f.Function), "?"), File: clip(f.File), Line: max(f.Line, 0), User: f.User}
+		stack[i] = instrument.Frame{Function: cmp.Or(clip(f.Function), "?"), File: filename.Clean(f.File), Line: max(f.Line, 0), User: f.User}
 	}
 	return stack
 }

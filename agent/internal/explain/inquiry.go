@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
@@ -87,7 +88,7 @@ func (q *Inquiry) add(s unwind.Sample, weight float64) {
 	if phase := decode.PhaseOf(s.Native); phase != instrument.NoPhase {
 		q.phases[phase] += weight
 	}
-	q.profile.add(sighting{reason: r, stack: blame(s), cut: s.Cut, note: s.Reason, count: 1, weight: weight})
+	q.profile.add(sighting{reason: r, stack: blame(s), cut: s.Cut, note: s.Reason, lineNote: s.Note, count: 1, weight: weight})
 	if s.Reason == "" && r.meant != instrument.CauseGC {
 		q.callbacks = append(q.callbacks[max(len(q.callbacks)+1-recentSamples, 0):], callback(s))
 	}
@@ -149,6 +150,7 @@ func (q *Inquiry) Fill(e *instrument.Event) {
 	if chief.cut && chief.note == "" {
 		e.StackNote = fmt.Sprintf("only the innermost %d frames are kept", unwind.MaxFrames)
 	}
+	e.StackNote = strings.Trim(e.StackNote+"; "+chief.lineNote, "; ")
 	if chief.meant == e.Cause && e.Cause != instrument.CauseGC {
 		if e.Syscall == "" {
 			e.Syscall = chief.syscall

@@ -16,11 +16,13 @@ const (
 // sighting is a stack that was seen for one reason, and how much.
 type sighting struct {
 	reason
-	stack  []instrument.Frame
-	cut    bool
-	note   string
-	count  int
-	weight float64
+	stack []instrument.Frame
+	cut   bool
+	note  string
+	// lineNote says why lines are missing or not the original ones. Unlike note, it has no bearing on blame.
+	lineNote string
+	count    int
+	weight   float64
 }
 
 func (s *sighting) culprit() instrument.Frame {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/loopscope/loopscope/agent/internal/runtimes/node/v8"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/filename"
 )
 
 // outerSteps is how many of a cut stack's outermost frames are still named.
@@ -20,6 +21,10 @@ func (w *walk) name(s *Sample) (whole bool) {
 	var frames []instrument.Frame
 	var inside bool // an interpreted frame has been passed
 	var dispatch dispatch
+	var javaScript *v8.Stack
+	if w.v8 != nil {
+		javaScript = w.v8.Stack(w)
+	}
 	for i := range w.steps {
 		step := &w.steps[i]
 		code := w.codeOf(step)
@@ -34,8 +39,8 @@ func (w *walk) name(s *Sample) (whole bool) {
 		before := len(frames)
 		switch {
 		case step.python != nil:
-			if frame, ok := w.python.Describe(w.heap, *step.python); ok {
-				frames = append(frames, frame)
+			if frame, note := w.python.Describe(w.heap, *step.python); frame.Function != "" {
+				frames, s.Note = append(frames, frame), cmp.Or(s.Note, note)
 				dispatch.python(frame, step.python)
 			}
 		case code != v8.NotV8 && w.v8 != nil:
@@ -44,7 +49,7 @@ func (w *walk) name(s *Sample) (whole bool) {
 				machine.Interrupted = &w.snapshot.Registers
 			}
 			var ok bool
-			if frames, ok = w.v8.Frames(frames, w, machine); len(frames) > before {
+			if frames, ok = javaScript.Frames(frames, machine); len(frames) > before {
 				dispatch.javaScript(frames[len(frames)-1], v8.Receiver(w, machine))
 			}
 			whole = whole && ok
@@ -56,10 +61,13 @@ func (w *walk) name(s *Sample) (whole bool) {
 			}
 			continue
 		}
-		for j := before; j < len(frames); j++ {
-			frames[j].User = Origin(frames[j]) == Own
-			inside = true
-		}
+		inside = inside || len(frames) > before
+	}
+	if javaScript != nil {
+		s.Note = javaScript.Finish(frames)
+	}
+	for i := range frames {
+		finish(&frames[i])
 	}
 	// In a program built with debug information, code that has none is a library linked into it.
 	if slices.ContainsFunc(frames, func(f instrument.Frame) bool { return f.User && f.Module != "" && f.File != "" }) {
@@ -70,6 +78,18 @@ func (w *walk) name(s *Sample) (whole bool) {
 	n := min(len(frames), MaxFrames)
 	s.Frames, s.Outer, s.Cut, s.Callback = frames[:n:n], frames[n:], s.Cut || len(frames) > n, dispatch.digest
 	return whole
+}
+
+// finish is the last step for every frame of every runtime. It judges interpreted code by its
+// whole path, and then makes the names fit to show.
+func finish(f *instrument.Frame) {
+	if f.Module == "" {
+		f.User = Origin(*f) == Own
+	}
+	f.File, f.Module = filename.Clean(f.File), filename.Clean(f.Module)
+	if strings.Contains(f.Function, "://") { // a bundler names a module's function after its URL
+		f.Function = filename.Clean(f.Function)
+	}
 }
 
 // label names a machine frame. One that runs in a function without a name is shown at the

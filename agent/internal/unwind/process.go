@@ -12,7 +12,6 @@ import (
 	"github.com/loopscope/loopscope/agent/internal/runtimes/node/v8"
 	"github.com/loopscope/loopscope/agent/internal/runtimes/python/cpython"
 	"github.com/loopscope/loopscope/agent/internal/unwind/object"
-	"github.com/loopscope/loopscope/agent/internal/unwind/target"
 )
 
 // Process is a process whose threads can be sampled. It follows the process through dlopen and exec.
@@ -128,9 +127,7 @@ func (m *Module) findInterpreter() (found interpreter) {
 	}
 	if _, ok := m.Lookup(v8.Marker); ok {
 		found = interpreter{runtime: Node, module: m}
-		found.v8, found.err = v8.NewReader(m.File, m.process.unwinder.sourceMaps, func(name string) (*os.File, error) {
-			return target.Open(m.process.pid, name)
-		})
+		found.v8, found.err = v8.NewReader(m.File, m.process.pid, &m.process.unwinder.sourceMaps)
 	} else if _, ok := m.Lookup(cpython.Marker); ok {
 		found = interpreter{runtime: Python, module: m}
 		found.python, found.err = cpython.NewReader(m.File, m.Bias)

@@ -32,6 +32,8 @@ type Sample struct {
 	Complete bool
 	// Reason says why frames or their names are missing.
 	Reason string
+	// Note says why a frame that is there lacks its line, or its original file and line.
+	Note string
 	// Runtime is the interpreter found in the process, and Interpreted says that this thread's
 	// frames in it were all read.
 	Runtime     Runtime

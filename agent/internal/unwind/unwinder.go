@@ -6,7 +6,7 @@
 package unwind
 
 import (
-	"github.com/loopscope/loopscope/agent/internal/runtimes/node/v8"
+	"github.com/loopscope/loopscope/agent/internal/runtimes/node/sourcemap"
 	"github.com/loopscope/loopscope/agent/internal/unwind/capture"
 	"github.com/loopscope/loopscope/agent/internal/unwind/object"
 )
@@ -16,12 +16,12 @@ import (
 type Unwinder struct {
 	kernel     capture.Kernel
 	files      object.Cache
-	sourceMaps *v8.SourceMaps
+	sourceMaps sourcemap.Cache
 }
 
 // New returns an Unwinder that has loaded no tables yet.
 func New() *Unwinder {
-	u := &Unwinder{sourceMaps: v8.NewSourceMaps()}
+	u := &Unwinder{}
 	go u.kernel.Warm()
 	return u
 }

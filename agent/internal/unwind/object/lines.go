@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/loopscope/loopscope/internal/filename"
 )
 
 const (
@@ -53,7 +55,7 @@ func (f *File) calls(addr uint64) (calls []Call) {
 		}
 		if t.golang != nil {
 			if file, line, function := t.golang.PCToLine(addr); function != nil {
-				calls = []Call{{clean(function.Name), clean(file), max(line, 0)}}
+				calls = []Call{{clean(function.Name), filename.Clean(file), max(line, 0)}}
 			}
 		} else if t.dwarf != nil {
 			calls = dwarfCalls(t.dwarf, addr)
@@ -134,7 +136,7 @@ func dwarfCalls(data *dwarf.Data, addr uint64) []Call {
 	var here Call
 	for row, next := (dwarf.LineEntry{EndSequence: true}), (dwarf.LineEntry{}); lines.Next(&next) == nil; row = next {
 		if !row.EndSequence && row.Address <= addr && addr < next.Address && row.File != nil {
-			here = Call{File: clean(row.File.Name), Line: row.Line}
+			here = Call{File: filename.Clean(row.File.Name), Line: row.Line}
 			break
 		}
 	}
@@ -150,7 +152,7 @@ func dwarfCalls(data *dwarf.Data, addr uint64) []Call {
 		line, _ := scope.Val(dwarf.AttrCallLine).(int64)
 		here = Call{}
 		if files := lines.Files(); uint64(file) < uint64(len(files)) && files[file] != nil {
-			here = Call{File: clean(files[file].Name), Line: int(line)}
+			here = Call{File: filename.Clean(files[file].Name), Line: int(line)}
 		}
 	}
 	if calls == nil {

@@ -1,34 +1,10 @@
 package v8
 
 import (
-	"os"
-	"strings"
-
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/loopscope/loopscope/agent/internal/unwind/cfi"
-	"github.com/loopscope/loopscope/agent/internal/unwind/object"
 	"github.com/loopscope/loopscope/agent/internal/unwind/target"
 	"github.com/loopscope/loopscope/instrument"
 )
-
-// Reader names the JavaScript frames of one process. It is safe for concurrent use.
-type Reader struct {
-	layout  *layout
-	scripts *lru.Cache[scriptKey, *script]
-	maps    *SourceMaps
-	open    func(name string) (*os.File, error)
-}
-
-// NewReader prepares to read the V8 in file. open opens a file as the process sees it.
-func NewReader(file *object.File, maps *SourceMaps, open func(name string) (*os.File, error)) (*Reader, error) {
-	l, err := readLayout(file)
-	if err != nil {
-		return nil, err
-	}
-	scripts, _ := lru.New[scriptKey, *script](maxScripts) // fails only for a size below 1
-	return &Reader{l, scripts, maps, open}, nil
-}
 
 // Code says whose machine code an address is.
 type Code int
@@ -67,8 +43,11 @@ func Receiver(t Thread, f Frame) uint64 {
 
 // Frames appends the JavaScript calls in a machine frame, innermost first. Many have none.
 // It reports false if there is one that cannot be read.
-func (r *Reader) Frames(frames []instrument.Frame, t Thread, f Frame) ([]instrument.Frame, bool) {
-	h := heap{r.layout, t.Heap()}
+func (s *Stack) Frames(frames []instrument.Frame, f Frame) ([]instrument.Frame, bool) {
+	h, t := s.heap, s.thread
+	if h.exhausted() {
+		return frames, false
+	}
 	slot := func(below uint64) value {
 		word, _ := t.Word(f.FP - below)
 		return value(word)
@@ -110,10 +89,7 @@ func (r *Reader) Frames(frames []instrument.Frame, t Thread, f Frame) ([]instrum
 		if c.shared == 0 {
 			return frames, false
 		}
-		// V8's own closures and the wrappers of WebAssembly's exports mean nothing to a reader.
-		if frame := r.describe(h, c); frame != (instrument.Frame{Function: anonymous}) && !strings.HasPrefix(frame.File, "wasm:") {
-			frames = append(frames, frame)
-		}
+		frames = s.appendCall(frames, c)
 	}
 	return frames, true
 }
@@ -167,7 +143,7 @@ func (h heap) compiled(pc uint64, shared, bytecode value) []call {
 	const kindMask = 15
 	switch kind := uint64(h.U8(code.at(h.codeFlags)) & kindMask); {
 	case kind == h.baselineKind && bytecode != 0 && deopt == bytecode:
-		instructions := h.Bytes(bytecode.at(h.bytecodeData), h.length(bytecode), maxTable)
+		instructions := h.table(bytecode.at(h.bytecodeData), h.length(bytecode))
 		if offset, ok := h.baselineOffset(h.byteArray(table), instructions, int(pc-start)); ok {
 			return []call{{shared, h.bytecodePosition(bytecode, offset)}}
 		}
@@ -194,7 +170,7 @@ func (h heap) compiled(pc uint64, shared, bytecode value) []call {
 // for the instructions' header, which with its Code makes a pair that point at each other.
 func (h heap) codeAround(pc uint64) (code value, start uint64) {
 	const alignment, maxSize = 32, 1 << 20
-	for start = pc &^ (alignment - 1); pc-start < maxSize && start > alignment; start -= alignment {
+	for start = pc &^ (alignment - 1); pc-start < maxSize && start > alignment && !h.exhausted(); start -= alignment {
 		stream := value(start-h.streamBody) + 1
 		if !h.field(stream, 0).isObject() {
 			continue

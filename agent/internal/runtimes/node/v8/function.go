@@ -2,33 +2,60 @@ package v8
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/loopscope/loopscope/instrument"
 )
 
-const maxName, maxPath = 256, 1024
+const maxName = 256
 
-const anonymous = "(anonymous)"
-
-// describe names a call. Where its line is not known, it gives the function's first.
-func (r *Reader) describe(h heap, c call) instrument.Frame {
+// appendCall names a call. Where its line is not known, it gives the function's first.
+// It leaves out V8's own closures and the wrappers of WebAssembly's exports.
+func (s *Stack) appendCall(frames []instrument.Frame, c call) []instrument.Frame {
+	h := s.heap
 	name, start := h.function(c.shared)
-	frame := instrument.Frame{Function: cmp.Or(name, anonymous)}
-	holder := h.field(c.shared, h.sharedScript)
-	source := h.as(holder, h.script)
-	if source == 0 && h.major == 11 {
-		const debugInfoScript = 24
-		source = h.as(h.field(holder, debugInfoScript), h.script)
+	frame := instrument.Frame{Function: cmp.Or(name, "(anonymous)")}
+	object := h.scriptOf(c.shared)
+	if object == 0 {
+		if name == "" {
+			return frames
+		}
+		return append(frames, frame)
 	}
-	if source == 0 {
-		return frame
+	source := h.field(object, scriptSource)
+	script := s.script(object)
+	frame.File = script.file
+	if strings.HasPrefix(script.file, "wasm:") {
+		return frames
 	}
 	offset := c.offset()
 	if offset < 0 {
 		offset = start
 	}
-	r.locate(&frame, h, source, offset, start)
-	return frame
+	at, ok := script.position(h, source, offset)
+	if !ok {
+		return append(frames, frame)
+	}
+	frame.Line = max(at.Line+script.firstLine, 0)
+	if script.mapURL != "" {
+		generated := generatedFrame{index: len(frames), sourceMap: s.requestMap(script, source), at: at}
+		// A minifier's map gives the true name at the short one, which ends where the parameters begin.
+		if nameStart := start - len(name); name != "" && h.substring(source, nameStart, len(name)) == name {
+			generated.nameAt, generated.hasName = script.position(h, source, nameStart)
+		}
+		s.generated = append(s.generated, generated)
+	}
+	return append(frames, frame)
+}
+
+// scriptOf returns the Script of a SharedFunctionInfo, or zero.
+func (h heap) scriptOf(shared value) value {
+	holder := h.field(shared, h.sharedScript)
+	if h.major == 11 && h.kind(holder) != h.script {
+		const debugInfoScript = 24
+		holder = h.field(holder, debugInfoScript)
+	}
+	return h.as(holder, h.script)
 }
 
 // function returns a function's name, and its offset in its script or -1.

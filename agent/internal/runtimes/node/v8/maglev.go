@@ -26,7 +26,9 @@ func (h heap) maglevCalls(code, deopt value, start, addr, skid uint64) (calls []
 		return nil
 	}
 	literals := h.element(deopt, h.deoptLiterals)
-	for _, op := range h.translation(h.byteArray(h.element(deopt, 0)), at.small(), true) {
+	operations := h.translation(h.byteArray(h.element(deopt, 0)), at.small(), true)
+	h.reads += len(operations)
+	for _, op := range operations {
 		const lastInterpretedFrame = 1
 		if op.code > lastInterpretedFrame {
 			continue
@@ -89,7 +91,7 @@ func (h heap) nextCall(table, offset, limit uint64) (index, distance uint64, ok 
 		return binary.LittleEndian.Uint64(word[:])
 	}
 	size := 2*pcSize + indexSize + 1 + registersSize
-	for rest := h.Bytes(table+headerSize, length*size, maxTable); len(rest) > 0; rest = rest[size:] {
+	for rest := h.table(table+headerSize, length*size); len(rest) > 0; rest = rest[size:] {
 		// Once the code is discarded, the call returns to a trampoline. That and the index count from one.
 		pc, index, trampoline := number(rest[:pcSize]), number(rest[pcSize:][:indexSize]), number(rest[pcSize+indexSize:][:pcSize])
 		if trampoline == offset+1 {

@@ -1,20 +1,26 @@
 package v8
 
 import (
-	"cmp"
+	"fmt"
+	"io"
 	"net/url"
-	"path"
 	"slices"
 	"strings"
 
-	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/agent/internal/runtimes/node/sourcemap"
+	"github.com/loopscope/loopscope/internal/filename"
 )
 
 const (
-	maxScripts = 128
-	maxSource  = 32 << 20
-	maxLines   = 1 << 20
+	// maxScripts is how many of a process's scripts are remembered.
+	maxScripts = 256
+	maxSource  = 128 << 20
+	// A script has a checkpoint every so many units: a power of two from minStride, with which it
+	// has maxCheckpoints at most. The largest stride divides scanSize.
+	minStride, maxCheckpoints, scanSize = 256, 4096, 32 << 10
 )
+
+var errLongScript = fmt.Errorf("it is over the limit of %d M characters", maxSource>>20)
 
 // scriptKey outlives the collector's moves. Ids alone repeat between a process's workers.
 type scriptKey struct {
@@ -22,118 +28,165 @@ type scriptKey struct {
 	name       string
 }
 
-// script is what is kept of a script. None of its text is.
+// script is what is kept of a script. Of its text that is only the URL of its source map.
 type script struct {
 	file      string
 	firstLine int
-	// starts holds the offset of each line. V8 makes its own list only for a stack trace.
-	starts []int32
-	// mapLink is the offset of the URL of its source map, or zero, and sum a checksum of its text.
-	mapLink int
-	sum     uint64
+	// checkpoints holds the count of lines at every stride units. It is nil if the text was not
+	// read. V8 makes its own list of lines only for a stack trace.
+	checkpoints []lineCounter
+	stride      int
+	// mapURL is empty if there is no map. Of a data URL it is the head, and the body is at offset inlineMap.
+	mapURL    string
+	inlineMap int
+	sum       sourcemap.Checksum
 }
 
-func (r *Reader) script(h heap, v value) *script {
-	source := h.field(v, scriptSource)
+// script returns what is known of a Script object, and reads its text if that is new.
+func (s *Stack) script(object value) *script {
+	h := s.heap
+	source := h.field(object, scriptSource)
 	length, _ := h.stringLength(source)
-	key := scriptKey{h.field(v, scriptID).small(), length, h.text(h.field(v, scriptName), maxPath)}
-	if s, ok := r.scripts.Get(key); ok {
-		return s
+	key := scriptKey{h.field(object, scriptID).small(), length, h.text(h.field(object, scriptName), filename.MaxRead+1)}
+	if known, ok := s.reader.scripts.Get(key); ok {
+		return known
 	}
-	s := &script{file: filePath(key.name), firstLine: 1 + h.field(v, scriptLineOffset).small()}
-	if length == 0 || length > maxSource {
-		return s
+	found := &script{file: filePath(key.name), firstLine: 1 + h.field(object, scriptLineOffset).small()}
+	if length == 0 {
+		return found
 	}
-	var text scanner
-	if !h.characters(source, 0, length, text.scan) {
-		return s // it may be readable in the next sample
+	if err := s.scan(found, source, length); err != nil {
+		s.note(found.file, "the lines of %s are not known: %v", err)
+		return found // the next sample tries again
 	}
-	s.starts = slices.Concat([]int32{0}, text.starts)
-	if len(text.starts) == maxLines {
-		s.starts = nil
-	}
-	s.mapLink, s.sum = text.mapLink, text.sum
-	r.scripts.Add(key, s)
-	return s
+	s.reader.scripts.Add(key, found)
+	return found
 }
 
 // filePath turns an ES module's URL into a path.
 func filePath(name string) string {
+	name = filename.Redact(name)
 	if parsed, err := url.Parse(name); err == nil && parsed.Scheme == "file" {
 		return strings.ToValidUTF8(parsed.Path, "\uFFFD")
-	}
-	if strings.HasPrefix(name, "data:") {
-		return "data:" // the rest is the script itself
 	}
 	return name
 }
 
-// scanner finds a script's lines as its text passes.
-type scanner struct {
-	starts   []int32
-	offset   int32
-	previous uint16
-	// sum is a checksum, to tell whether the file on disk is still this script.
-	sum     uint64
-	matched int
-	mapLink int
-}
-
+// mapComment is sought from its "#", since "//" and "/*" may both open it.
 const mapComment = "# sourceMappingURL="
 
-func (s *scanner) scan(units []uint16) {
-	for _, u := range units {
-		s.offset++
-		s.sum = checksum(s.sum, u)
+// scan reads a script's text once, for its checkpoints, its checksum and the URL of its map.
+func (s *Stack) scan(into *script, source value, length int) error {
+	if length > maxSource {
+		return errLongScript
+	}
+	if err := s.reader.maps.Spend(length); err != nil {
+		return err
+	}
+	stride := minStride
+	for stride*maxCheckpoints < length {
+		stride *= 2
+	}
+	var (
+		checkpoints      []lineCounter
+		lines            lineCounter
+		sum              sourcemap.Checksum
+		matched, urlFrom int
+	)
+	text, buffer := s.stream(source, 0), make([]uint16, min(length, scanSize))
+	for offset := 0; offset < length; {
+		units := buffer[:min(len(buffer), length-offset)]
+		if text.fill(units) < len(units) {
+			return errUnreadable
+		}
+		for chunk := range slices.Chunk(units, stride) {
+			checkpoints = append(checkpoints, lines)
+			lines = lines.after(chunk)
+		}
+		for _, unit := range units {
+			offset++
+			sum = sum.Add(unit)
+			if unit != uint16(mapComment[matched]) {
+				matched = 0
+				continue
+			}
+			matched++
+			if matched == len(mapComment) {
+				matched, urlFrom = 0, offset
+			}
+		}
+	}
+	into.checkpoints, into.stride, into.sum = append(checkpoints, lines), stride, sum
+	if urlFrom > 0 && !strings.HasPrefix(into.file, "node:") {
+		var size int
+		into.mapURL, size = mapURL(s.heap.substring(source, urlFrom, filename.MaxRead))
+		into.inlineMap = urlFrom + size
+	}
+	return nil
+}
+
+// mapURL returns the URL that a text begins with, and the offset of its end. A data URL ends at its
+// comma. It returns nothing if the text is the rest of a string in a program that writes such comments.
+func mapURL(text string) (link string, end int) {
+	line, _, _ := strings.Cut(text, "\n")
+	link = strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(line), "*/"))
+	if strings.ContainsAny(link, "\"`") || strings.HasPrefix(link, "'") || strings.Contains(link, ",'") {
+		return "", 0
+	}
+	if strings.HasPrefix(link, "data:") {
+		link = link[:strings.IndexByte(link, ',')+1]
+	}
+	return strings.Clone(link), strings.Index(line, link) + len(link)
+}
+
+// stream returns a reader of a string from an offset on. It goes round the sample's view of the
+// heap, so it has no limit of its own and may outlive the sample.
+func (s *Stack) stream(source value, from int) *textReader {
+	length, _ := s.heap.stringLength(source)
+	memory := s.reader.memory
+	return &textReader{runs: s.heap.runs(source, from, length), fetch: func(addr uint64, p []byte) bool {
+		n, _ := memory.ReadAt(p, int64(addr))
+		return n == len(p)
+	}}
+}
+
+// requestMap starts to load a script's map. An inline one is read from the heap in the background.
+// The collector leaves a large string in place. If it moves a small one, the map fails to parse, and is tried again.
+func (s *Stack) requestMap(of *script, source value) *sourcemap.Entry {
+	return s.reader.maps.Request(sourcemap.Script{File: of.file, Sum: of.sum, URL: of.mapURL, Inline: func() (io.Reader, int) {
+		length, _ := s.heap.stringLength(source)
+		return s.stream(source, of.inlineMap), max(length-of.inlineMap, 0)
+	}})
+}
+
+// lineCounter is a place in a text, with lines counted as JavaScript counts them.
+type lineCounter struct {
+	line, column int32
+	afterReturn  bool
+}
+
+func (c lineCounter) after(units []uint16) lineCounter {
+	for _, unit := range units {
 		switch {
-		case u == '\n' && s.previous == '\r' && len(s.starts) > 0:
-			s.starts[len(s.starts)-1] = s.offset
-		case (u == '\n' || u == '\r' || u == 0x2028 || u == 0x2029) && len(s.starts) < maxLines:
-			s.starts = append(s.starts, s.offset)
+		case unit > '\r' && unit < 0x2028: // nearly all
+			c.column++
+		case unit == '\n' && c.afterReturn:
+		case unit == '\n' || unit == '\r' || unit == 0x2028 || unit == 0x2029:
+			c.line, c.column = c.line+1, 0
+		default:
+			c.column++
 		}
-		if s.previous = u; u != uint16(mapComment[s.matched]) {
-			s.matched = 0
-		} else if s.matched++; s.matched == len(mapComment) {
-			s.matched, s.mapLink = 0, int(s.offset)
-		}
+		c.afterReturn = unit == '\r'
 	}
+	return c
 }
 
-func checksum(sum uint64, unit uint16) uint64 {
-	if unit == 0xfeff { // loaders differ on keeping a byte-order mark
-		return sum
+// position counts from the nearest checkpoint to an offset in the script's text, source.
+func (s *script) position(h heap, source value, offset int) (sourcemap.Position, bool) {
+	if offset < 0 || s.checkpoints == nil || offset/s.stride >= len(s.checkpoints) {
+		return sourcemap.Position{}, false
 	}
-	return sum*31 + uint64(unit)
-}
-
-// place returns the line and column of an offset, both from zero.
-func (s *script) place(offset int) (line, column int) {
-	line, exact := slices.BinarySearch(s.starts, int32(offset))
-	if !exact {
-		line--
-	}
-	return line, offset - int(s.starts[line])
-}
-
-// locate fills in where an offset is, in a function whose parameters begin at start.
-func (r *Reader) locate(frame *instrument.Frame, h heap, v value, offset, start int) {
-	s := r.script(h, v)
-	frame.File = s.file
-	if offset < 0 || s.starts == nil {
-		return
-	}
-	line, column := s.place(offset)
-	frame.Line = max(line+s.firstLine, 0)
-	if s.mapLink == 0 || !path.IsAbs(s.file) {
-		return
-	}
-	source := h.field(v, scriptSource)
-	original := r.maps.get(mapKey{s.file, s.sum}, r.open, func() string { return h.substring(source, s.mapLink, maxInlineMap) })
-	if file, _, originalLine, ok := original.lookup(line, column); ok {
-		frame.File, frame.Line = file, originalLine
-	}
-	// A minifier's map gives the true name at the short one, which ends where the parameters begin.
-	if at := start - len(frame.Function); at >= 0 && h.substring(source, at, len(frame.Function)) == frame.Function {
-		frame.Function = cmp.Or(original.nameAt(s.place(at)), frame.Function)
-	}
+	units, ok := h.units(source, offset-offset%s.stride, offset)
+	at := s.checkpoints[offset/s.stride].after(units)
+	return sourcemap.Position{Line: int(at.line), Column: int(at.column)}, ok
 }

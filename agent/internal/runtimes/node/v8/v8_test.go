@@ -6,14 +6,15 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"unicode/utf16"
 	"unicode/utf8"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
+	"github.com/loopscope/loopscope/agent/internal/runtimes/node/sourcemap"
 	"github.com/loopscope/loopscope/agent/internal/unwind/cfi"
 	"github.com/loopscope/loopscope/agent/internal/unwind/target"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 var testLayout = &layout{
@@ -86,7 +87,7 @@ func TestStringsOfEveryShape(t *testing.T) {
 		}
 		m := newImage()
 		v := m.text(r, utf16.Encode(runes))
-		if got := (heap{testLayout, view(*m)}).text(v, maxName); got != string(runes) {
+		if got := newHeap(testLayout, view(*m)).text(v, maxName); got != string(runes) {
 			t.Fatalf("got %q, want %q", got, string(runes))
 		}
 	}
@@ -95,7 +96,7 @@ func TestStringsOfEveryShape(t *testing.T) {
 func TestStringThatContainsItself(t *testing.T) {
 	m := newImage()
 	v := m.object(thin, small(3), value(len(*m)+17))
-	if got := (heap{testLayout, view(*m)}).text(v, maxName); got != "" {
+	if got := newHeap(testLayout, view(*m)).text(v, maxName); got != "" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -156,16 +157,61 @@ func optimizedFrame() (memory []byte, pc, fp uint64) {
 	return *m, stream.at(36), slots.at(48)
 }
 
-func newTestReader() *Reader {
-	scripts, _ := lru.New[scriptKey, *script](1)
-	return &Reader{testLayout, scripts, NewSourceMaps(), func(string) (*os.File, error) { return nil, os.ErrNotExist }}
+func newTestStack(memory []byte) *Stack {
+	maps := new(sourcemap.Cache).Loader(func(string) (*os.File, error) { return nil, os.ErrNotExist })
+	return newReader(testLayout, bytes.NewReader(memory), maps).Stack(thread{view(memory)})
 }
 
 func TestFrame(t *testing.T) {
 	memory, pc, fp := optimizedFrame()
-	frames, ok := newTestReader().Frames(nil, thread{view(memory)}, Frame{PC: pc, FP: fp})
+	frames, ok := newTestStack(memory).Frames(nil, Frame{PC: pc, FP: fp})
 	if !ok || len(frames) != 1 || frames[0].String() != "hold at a.js:3" {
 		t.Errorf("got %v, %v", frames, ok)
+	}
+}
+
+func TestSearchesOfOneSampleAreBounded(t *testing.T) {
+	memory, _, fp := optimizedFrame()
+	s := newTestStack(memory)
+	for range 32 << 10 { // frames whose code has no header to find
+		s.Frames(nil, Frame{PC: 1<<16 - 1, FP: fp})
+	}
+	if note := s.Finish(nil); s.heap.reads > maxReads+100 || !strings.Contains(note, "over the limit") {
+		t.Errorf("%d reads, and the note %q", s.heap.reads, note)
+	}
+}
+
+func TestPositionsInAScript(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for range 10 {
+		var units []uint16
+		want := map[int]sourcemap.Position{}
+		for line := range 100 {
+			for column := range 1 + r.IntN([]int{3, 50, 700}[r.IntN(3)]) {
+				want[len(units)] = sourcemap.Position{Line: line, Column: column}
+				units = append(units, 'x')
+			}
+			units = append(units, [][]uint16{{'\n'}, {'\r'}, {'\r', '\n'}, {0x2028}, {0x2029}}[r.IntN(5)]...)
+		}
+		m := newImage()
+		source := m.text(r, units)
+		object := m.object(testLayout.script, source, 0, 0, 0, 0, 0, 0, small(1))
+		s := newTestStack(*m)
+		script := s.script(object)
+		for offset, position := range want {
+			if got, ok := script.position(s.heap, source, offset); !ok || got != position {
+				t.Fatalf("offset %d is at %v, want %v", offset, got, position)
+			}
+		}
+	}
+}
+
+func TestOversizedScriptIsNoted(t *testing.T) {
+	m := newImage()
+	object := m.object(testLayout.script, m.object(sequential, small(maxSource+1)), 0, 0, 0, 0, 0, 0, small(1))
+	s := newTestStack(*m)
+	if s.script(object); !strings.Contains(s.Finish(nil), "limit of 128 M characters") {
+		t.Errorf("the note is %q", s.Finish(nil))
 	}
 }
 
@@ -173,39 +219,30 @@ func FuzzHeap(f *testing.F) {
 	memory, pc, fp := optimizedFrame()
 	f.Add(memory, uint32(pc), uint16(fp), true)
 	f.Fuzz(func(t *testing.T, memory []byte, pc uint32, fp uint16, running bool) {
-		frame := Frame{PC: uint64(pc), FP: uint64(fp)}
-		if running {
-			frame.Interrupted = &cfi.Registers{}
-		}
-		frames, _ := newTestReader().Frames(nil, thread{view(memory)}, frame)
-		for _, f := range frames {
-			if f.Line < 0 || !utf8.ValidString(f.Function+f.File) || len(frames) > maxInlined+1 {
-				t.Errorf("got %#v", frames)
+		rig.AllocatesAtMost(t, 64<<20, func() {
+			frame := Frame{PC: uint64(pc), FP: uint64(fp)}
+			if running {
+				frame.Interrupted = &cfi.Registers{}
 			}
-		}
+			frames, _ := newTestStack(memory).Frames(nil, frame)
+			for _, f := range frames {
+				if f.Line < 0 || !utf8.ValidString(f.Function+f.File) || len(frames) > maxInlined+1 {
+					t.Errorf("got %#v", frames)
+				}
+			}
+		})
 	})
 }
 
 func FuzzTables(f *testing.F) {
 	f.Add([]byte{2, 0, 1, 1, 1, 2, 0, 0, 0, 2, 9, 1, 1, 6}, []byte{0, 4, 0, 0}, 9)
 	f.Fuzz(func(t *testing.T, table, bytecode []byte, at int) {
-		testLayout.positionAt(table, at)
-		testLayout.translation(table, at, true)
-		if offset, ok := testLayout.baselineOffset(table, bytecode, at); ok && offset >= len(bytecode) {
-			t.Errorf("offset %d is past %d bytes", offset, len(bytecode))
-		}
-	})
-}
-
-func FuzzSourceMap(f *testing.F) {
-	f.Add([]byte(`{"version":3,"sourceRoot":"../src","sources":["a.ts"],"names":["n"],"mappings":"AAAA,SAAAA;AACA"}`), uint8(0), uint8(9))
-	f.Add([]byte(`{"version":3,"sources":[],"mappings":"AoGAA;AACA"}`), uint8(0), uint8(0))
-	f.Fuzz(func(t *testing.T, text []byte, line, column uint8) {
-		if m, err := parseSourceMap(text, "/app"); err == nil {
-			m.nameAt(int(line), int(column))
-			if file, _, original, ok := m.lookup(int(line), int(column)); ok && (original < 1 || !utf8.ValidString(file)) {
-				t.Errorf("got %q:%d", file, original)
+		rig.AllocatesAtMost(t, 16<<20, func() {
+			testLayout.positionAt(table, at)
+			testLayout.translation(table, at, true)
+			if offset, ok := testLayout.baselineOffset(table, bytecode, at); ok && offset >= len(bytecode) {
+				t.Errorf("offset %d is past %d bytes", offset, len(bytecode))
 			}
-		}
+		})
 	})
 }

@@ -2,25 +2,37 @@ package cpython
 
 import (
 	"encoding/binary"
+	"fmt"
 
 	"github.com/loopscope/loopscope/agent/internal/unwind/target"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/filename"
 )
 
-const maxName, maxPath, maxLineTable = 256, 1024, 1 << 20
+const maxName, maxLineTable = 256, 1 << 20
 
-// Describe names a call. It reports false for one of the interpreter's own shims.
-func (r *Reader) Describe(mem *target.View, f Frame) (instrument.Frame, bool) {
-	frame := instrument.Frame{
-		Function: r.text(mem, mem.U64(f.code+codeName), maxName),
-		File:     r.text(mem, mem.U64(f.code+codeFile), maxPath),
-		Line:     int(int32(mem.U32(f.code + r.codeFirstLine))),
+// Describe names a call, and says why if it has no line. For one of the interpreter's own shims
+// it returns the zero frame. The file is as the program gave it, and must be cleaned to be shown.
+func (r *Reader) Describe(mem *target.View, f Frame) (frame instrument.Frame, note string) {
+	frame.Function = r.text(mem, mem.U64(f.code+codeName), maxName)
+	if frame.Function == "" {
+		return instrument.Frame{}, ""
 	}
-	if table := mem.U64(f.code + codeLineTable); mem.U64(table+objectType) == r.bytesType {
-		frame.Line += lineAt(mem.Bytes(table+bytesData, int(mem.U64(table+objectSize)), maxLineTable), f.instruction)
+	frame.File = r.text(mem, mem.U64(f.code+codeFile), filename.MaxRead+1)
+	if frame.File == frame.Function {
+		return instrument.Frame{}, ""
+	}
+	frame.Line = int(int32(mem.U32(f.code + r.codeFirstLine)))
+	if object := mem.U64(f.code + codeLineTable); mem.U64(object+objectType) == r.bytesType {
+		table := mem.Bytes(object+bytesData, int(mem.U64(object+objectSize)), maxLineTable)
+		if table == nil {
+			frame.Line = 0
+			return frame, fmt.Sprintf("a Python function's table of lines cannot be read, or is over the limit of %d MiB", maxLineTable>>20)
+		}
+		frame.Line += lineAt(table, f.instruction)
 	}
 	frame.Line = max(frame.Line, 0)
-	return frame, frame.Function != "" && frame.Function != frame.File
+	return frame, ""
 }
 
 // text returns a string's first limit characters.

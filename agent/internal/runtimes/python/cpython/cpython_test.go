@@ -5,9 +5,11 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/loopscope/loopscope/agent/internal/unwind/target"
+	"github.com/loopscope/loopscope/internal/filename"
 	"github.com/loopscope/loopscope/internal/rig"
 )
 
@@ -90,15 +92,24 @@ func TestTornFramesGiveNoNames(t *testing.T) {
 	}
 }
 
+func TestOversizedLineTableGivesNoLine(t *testing.T) {
+	r, view, stack, _ := read(process(map[uint64]uint64{0x488: 0x580, 0x588: 3, 0x590: maxLineTable + 1}), 12)
+	if frame, note := r.Describe(view, stack.Frames[0]); frame.String() != "f in m" || !strings.Contains(note, "limit of 1 MiB") {
+		t.Errorf("got %v, %q", frame, note)
+	}
+}
+
 func FuzzMemory(f *testing.F) {
 	f.Add(process(nil)[:0x600], false)
 	f.Add(process(map[uint64]uint64{0x488: 0x580, 0x588: 3, 0x590: 4, 0x5a0: 0x7f7fef})[:0x600], false)
 	f.Fuzz(func(t *testing.T, memory []byte, older bool) {
-		r, view, stack, _ := read(append(bytes.Clone(memory), make([]byte, 4096)...), map[bool]int{true: 11, false: 12}[older])
-		for _, call := range stack.Frames {
-			if frame, _ := r.Describe(view, call); frame.Line < 0 || len(frame.Function) > 4*maxName || len(frame.File) > 4*maxPath {
-				t.Errorf("got %#v", frame)
+		rig.AllocatesAtMost(t, 64<<20, func() {
+			r, view, stack, _ := read(append(bytes.Clone(memory), make([]byte, 4096)...), map[bool]int{true: 11, false: 12}[older])
+			for _, call := range stack.Frames {
+				if frame, _ := r.Describe(view, call); frame.Line < 0 || len(frame.Function) > 4*maxName || len(frame.File) > 4*(filename.MaxRead+1) {
+					t.Errorf("got %#v", frame)
+				}
 			}
-		}
+		})
 	})
 }

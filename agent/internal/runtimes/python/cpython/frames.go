@@ -2,6 +2,7 @@ package cpython
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/loopscope/loopscope/agent/internal/unwind/target"
 )
@@ -50,7 +51,7 @@ func (r *Reader) Stack(mem *target.View, tid int, main bool) (Stack, error) {
 		}
 	}
 	if budget <= 0 {
-		return Stack{}, errors.New("too many Python threads")
+		return Stack{}, fmt.Errorf("the process is over the limit of %d Python threads", maxThreads)
 	}
 	return Stack{}, nil
 }
@@ -81,7 +82,7 @@ func (r *Reader) frames(mem *target.View, thread uint64) (frames []Frame, err er
 	var milestone uint64 // met again only in a cycle, which stale frames can make
 	for n := 0; frame != 0; n, frame = n+1, mem.U64(frame+r.framePrevious) {
 		if n == maxFrames {
-			return frames, errors.New("too many Python frames")
+			return frames, fmt.Errorf("the stack is over the limit of %d Python frames", maxFrames)
 		}
 		if frame == milestone {
 			return nil, ErrTorn
