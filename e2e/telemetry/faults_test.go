@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -41,6 +42,15 @@ func (o *observatory) finish(t *testing.T) map[string]otlptest.Span {
 	noTotalShrank(t, o.prometheus)
 	o.Stop()
 	o.collector.Stop()
+
+	for _, name := range []string{"eventloop.iterations", "eventloop.lag", "eventloop.pool.run.duration", "process.cpu.time"} {
+		starts := map[string]int64{}
+		for _, p := range o.receiver.Points(name) {
+			series := fmt.Sprint(name, p.Resource["process.pid"], p.Attrs)
+			starts[series] = cmp.Or(starts[series], p.Start.UnixNano())
+			equal(t, "start of "+series, p.Start.UnixNano(), starts[series])
+		}
+	}
 
 	spans := map[string]otlptest.Span{}
 	for _, kind := range []instrument.EventType{instrument.Stall, instrument.Spin, instrument.PoolStarved} {

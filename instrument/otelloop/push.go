@@ -62,7 +62,7 @@ func (e *Exporter) push(ctx context.Context) error {
 		}
 		t.health.exported(otlp.Metrics, err)
 		if !arrived {
-			t.stream.retry(rest, ended)
+			t.stream.retry(rest)
 			return err
 		}
 		for i, subject := range batch {

@@ -122,13 +122,13 @@ func (st *stream) settle(subject subject, now told) {
 }
 
 // retry leaves what did not arrive to the next export.
-func (st *stream) retry(subjects []subject, ended []*instrument.Snapshot) {
+func (st *stream) retry(subjects []subject) {
 	for _, subject := range subjects {
 		if before, ok := st.told[subject.key]; ok {
 			st.settle(subject, before)
 		}
 		switch s := subject.snapshot; {
-		case subject.pool || !slices.Contains(ended, s):
+		case !subject.ended:
 		case time.Since(s.Time) > endedPatience:
 			st.health.drop(droppedEnded, 1)
 		default:

@@ -23,18 +23,22 @@ type subject struct {
 	// snapshot is nil for loopscope itself.
 	snapshot *instrument.Snapshot
 	pool     bool
+	// ended marks the last report of a loop.
+	ended bool
 }
 
 // subjects lists the loops and pools to report, those of a process together, and then loopscope itself.
 // A loop in both lists counts as ended. Of too many running loops the oldest stay, so that series
 // do not come and go.
 func (t *Telemetry) subjects(running, ended []*instrument.Snapshot) []subject {
-	t.peaks.keep(slices.Concat(running, ended))
+	all := slices.Concat(running, ended)
+	t.memory.pin(all)
+	running, ended = all[:len(running):len(running)], all[len(running):]
 	over := make(map[string]bool, len(ended))
 	for _, s := range ended {
 		over[s.Loop] = true
 	}
-	loops := slices.DeleteFunc(slices.Clone(running), func(s *instrument.Snapshot) bool {
+	loops := slices.DeleteFunc(running, func(s *instrument.Snapshot) bool {
 		return s.Quiet || s.Liveness == instrument.LiveExited || over[s.Loop]
 	})
 	t.health.omitted.Store(int64(max(len(loops)-maxLoops, 0)))
@@ -52,7 +56,7 @@ func (t *Telemetry) subjects(running, ended []*instrument.Snapshot) []subject {
 	list := make([]subject, 0, 2*len(loops)+1)
 	var withPool *instrument.Snapshot // the latest of its process, a running loop's if there is one
 	for i, s := range loops {
-		list = append(list, subject{key: s.Loop, snapshot: s})
+		list = append(list, subject{key: s.Loop, snapshot: s, ended: over[s.Loop]})
 		if s.Pool != nil && (withPool == nil || withPool.Liveness == instrument.LiveExited || s.Liveness != instrument.LiveExited) {
 			withPool = s
 		}
@@ -101,7 +105,7 @@ func (t *Telemetry) read(subject subject, buffer []point) reading {
 		r.points[i].over = s.Liveness == instrument.LiveExited && r.points[i].metric.live
 	}
 	if !subject.pool {
-		t.peaks.hold(s.Loop, r.points)
+		t.memory.hold(s.Loop, r.points)
 	}
 	return r
 }

@@ -32,7 +32,7 @@ type Telemetry struct {
 	source    instrument.Source
 	health    *health
 	exemplars exemplars
-	peaks     peaks
+	memory    memory
 	// stream is nil if metrics are only scraped. exporting is held during its exports.
 	stream    *stream
 	exporting sync.Mutex
