@@ -149,7 +149,7 @@ func TestTLSHeadersAndCompressionOverGRPC(t *testing.T) {
 func TestHungReceiver(t *testing.T) {
 	const stalls, queue = 300, 16
 	receiver, source, release := otlptest.Start(t), new(source), make(chan struct{})
-	receiver.Intercept(func(w http.ResponseWriter, r *http.Request) { <-release; refuse(w, r) })
+	receiver.Intercept(func(w http.ResponseWriter, r *http.Request) { <-release; unavailable(w, r) })
 	exporter, stop := exportTo(t, receiver, source,
 		"OTEL_BSP_MAX_QUEUE_SIZE", "16", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "4", "OTEL_METRIC_EXPORT_INTERVAL", "20")
 	for pid := range stalls {

@@ -17,6 +17,7 @@ import (
 const (
 	droppedSpans  = "spans"
 	droppedLogs   = "log_events"
+	droppedPoints = "metric_points"
 	droppedEnded  = "final_metrics"
 	droppedTraces = "loop_traces"
 )
@@ -64,7 +65,7 @@ type health struct {
 func newHealth() *health {
 	return &health{
 		start:    time.Now(),
-		dropped:  map[string]uint64{droppedSpans: 0, droppedLogs: 0, droppedEnded: 0},
+		dropped:  map[string]uint64{droppedSpans: 0, droppedLogs: 0, droppedPoints: 0, droppedEnded: 0},
 		failures: map[otlp.Signal]uint64{otlp.Traces: 0, otlp.Metrics: 0, otlp.Logs: 0},
 		failing:  map[otlp.Signal]bool{},
 	}

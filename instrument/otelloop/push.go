@@ -1,7 +1,9 @@
 package otelloop
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
@@ -42,9 +44,9 @@ func (e *Exporter) startPushing() (stop func(context.Context)) {
 	}
 }
 
-// push exports every subject once. It gives up at the first request that does not arrive,
-// and leaves the rest to the next export.
-func (e *Exporter) push(ctx context.Context) error {
+// push exports every subject once. What the receiver refuses is dropped and counted. At any other
+// failure it gives up, and leaves the rest to the next export.
+func (e *Exporter) push(ctx context.Context) (failure error) {
 	t := e.telemetry
 	t.exporting.Lock()
 	defer t.exporting.Unlock()
@@ -55,25 +57,32 @@ func (e *Exporter) push(ctx context.Context) error {
 
 	for rest := t.subjects(t.source.Loops(), ended); len(rest) > 0; {
 		batch := rest[:min(len(rest), subjectsPerRequest)]
-		payload, news, err := e.encode(batch)
-		var arrived bool
+		request, news := e.encode(batch)
+		payload, err := request.marshal()
 		if err == nil {
-			arrived, err = e.metrics.Send(ctx, payload)
+			err = e.metrics.Send(ctx, payload, request.data.DataPointCount())
 		}
 		t.health.exported(otlp.Metrics, err)
-		if !arrived {
+		failure = cmp.Or(failure, err)
+		if refusal, ok := errors.AsType[*otlp.Refusal](err); ok {
+			t.health.drop(droppedPoints, refusal.Items)
+			if len(batch) == len(rest) && len(batch) > 1 {
+				// The last subject is loopscope itself. It is read anew and goes alone, to tell of the loss.
+				batch = batch[:len(batch)-1]
+			}
+		} else if err != nil {
 			t.stream.retry(rest)
-			return err
+			break
 		}
 		for i, subject := range batch {
 			t.stream.settle(subject, news[i])
 		}
 		rest = rest[len(batch):]
 	}
-	return nil
+	return failure
 }
 
-func (e *Exporter) encode(batch []subject) (payload []byte, news []told, err error) {
+func (e *Exporter) encode(batch []subject) (_ *request, news []told) {
 	t, request := e.telemetry, newRequest(e.telemetry.stream)
 	var process *instrument.Snapshot
 	var r reading
@@ -89,6 +98,5 @@ func (e *Exporter) encode(batch []subject) (payload []byte, news []told, err err
 		news = append(news, t.stream.news(subject, &r))
 		request.add(&r)
 	}
-	payload, err = request.marshal()
-	return payload, news, err
+	return request, news
 }

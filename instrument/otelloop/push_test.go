@@ -1,9 +1,12 @@
 package otelloop
 
 import (
+	"bytes"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,7 +16,11 @@ import (
 	"github.com/loopscope/loopscope/internal/rig/otlptest"
 )
 
-func refuse(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }
+// unavailable is an outage that outlasts any one export.
+func unavailable(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Retry-After", "3600")
+	w.WriteHeader(http.StatusServiceUnavailable)
+}
 
 func TestValues(t *testing.T) {
 	main, worker, shared, quiet := snapshot(1, time.Second), snapshot(1), snapshot(2), snapshot(3)
@@ -58,9 +65,9 @@ func TestEndedLoopIsExportedOnce(t *testing.T) {
 	source.set(last).End(last)
 	awaitEnded(t, exporter.telemetry.stream, 1)
 
-	receiver.Intercept(refuse)
+	receiver.Intercept(unavailable)
 	if exporter.Flush(t.Context()) == nil {
-		t.Error("a refused export reports no error")
+		t.Error("a failed export reports no error")
 	}
 	receiver.Intercept(nil)
 	must(t, exporter.Flush(t.Context()))
@@ -72,6 +79,39 @@ func TestEndedLoopIsExportedOnce(t *testing.T) {
 		equal(t, name+" is marked as ended", only(t, receiver.Points(name)).NoValue, true)
 	}
 	equal(t, "failures", receiver.Points("loopscope.export.failures", "loopscope.export.signal", "metrics")[0].Value, 1)
+}
+
+// The receiver refuses every request that has one of two processes, of which one has ended.
+func TestRefusedRequestHoldsUpNoOther(t *testing.T) {
+	var loops []*instrument.Snapshot
+	for pid := range 70 { // with their pools, three requests
+		loops = append(loops, snapshot(pid+101))
+	}
+	receiver, source := otlptest.Start(t), new(source).set(loops...)
+	var refused atomic.Int64
+	receiver.Intercept(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if bytes.Contains(body, []byte("api100")) || bytes.Contains(body, []byte("api999")) {
+			data, _ := new(pmetric.ProtoUnmarshaler).UnmarshalMetrics(body)
+			refused.Add(int64(data.DataPointCount()))
+			w.WriteHeader(http.StatusBadRequest)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		receiver.Keep(w, r)
+	})
+	exporter, _ := exportTo(t, receiver, source)
+	source.set(append(loops, snapshot(999))...).End(exited(snapshot(100)))
+	awaitEnded(t, exporter.telemetry.stream, 1)
+	if exporter.Flush(t.Context()) == nil {
+		t.Error("a refused export reports no error")
+	}
+	only(t, receiver.Points("eventloop.iterations", "service.name", "api150"))
+	equal(t, "failures", only(t, receiver.Points("loopscope.export.failures", "loopscope.export.signal", "metrics")).Value, 2)
+	equal(t, "dropped", only(t, receiver.Points("loopscope.dropped", "loopscope.dropped.kind", droppedPoints)).Value, float64(refused.Load()))
+
+	source.set(loops...)
+	must(t, exporter.Flush(t.Context())) // the ended loop is not sent again
 }
 
 func TestManyEndedLoopsDoNotWaitForTheInterval(t *testing.T) {
@@ -117,7 +157,7 @@ func TestDeltasAddUp(t *testing.T) {
 		}
 		source.set(snapshot(1, stretches...))
 		if random.IntN(2) == 0 {
-			receiver.Intercept(refuse)
+			receiver.Intercept(unavailable)
 		}
 		_ = exporter.Flush(t.Context())
 		receiver.Intercept(nil)

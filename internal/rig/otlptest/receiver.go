@@ -126,6 +126,11 @@ func (r *Receiver) serve(w http.ResponseWriter, request *http.Request) {
 		intercept(w, request)
 		return
 	}
+	r.Keep(w, request)
+}
+
+// Keep takes a request as if it had not been intercepted.
+func (r *Receiver) Keep(w http.ResponseWriter, request *http.Request) {
 	body, err := readBody(request)
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
@@ -14,6 +15,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 )
 
@@ -31,17 +34,27 @@ type MetricClient struct {
 // parcel travels in the context of an export.
 type parcel struct {
 	payload []byte
-	arrived bool
+	// transient says that the last attempt failed in a way that OTLP allows to be retried.
+	transient bool
+}
+
+// Refusal is a receiver's answer that it will never take some items. They must not be sent again.
+type Refusal struct {
+	error
+	Items int
 }
 
 type parcelKey struct{}
 
-// Send sends an ExportMetricsServiceRequest. One that arrived must not be sent again, even if
-// err says that the receiver rejected a part of it.
-func (c *MetricClient) Send(ctx context.Context, payload []byte) (arrived bool, err error) {
-	p := &parcel{payload: payload}
-	err = c.Export(context.WithValue(ctx, parcelKey{}, p), &metricdata.ResourceMetrics{Resource: resource.Empty()})
-	return p.arrived, err
+// Send sends an ExportMetricsServiceRequest of so many points. Unless its error is a [Refusal],
+// they may be sent again.
+func (c *MetricClient) Send(ctx context.Context, payload []byte, points int) error {
+	p := &parcel{payload: payload, transient: true}
+	err := c.Export(context.WithValue(ctx, parcelKey{}, p), &metricdata.ResourceMetrics{Resource: resource.Empty()})
+	if err != nil && !p.transient {
+		return &Refusal{err, points}
+	}
+	return err
 }
 
 func (c *MetricClient) open(ctx context.Context, r *route) (err error) {
@@ -61,7 +74,9 @@ func swapMessage(ctx context.Context, method string, _, reply any, conn *grpc.Cl
 	var message emptypb.Empty // its unknown fields are written out as they are
 	message.ProtoReflect().SetUnknown(p.payload)
 	err := invoke(ctx, method, &message, reply, conn, options...)
-	p.arrived = err == nil
+	p.transient = slices.Contains([]codes.Code{
+		codes.Canceled, codes.DeadlineExceeded, codes.Aborted, codes.OutOfRange, codes.Unavailable, codes.DataLoss,
+	}, status.Code(err))
 	return err
 }
 
@@ -86,7 +101,7 @@ func (s *swapBody) RoundTrip(request *http.Request) (*http.Response, error) {
 	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 	request.Body, _ = request.GetBody()
 	response, err := s.next.RoundTrip(request)
-	p.arrived = err == nil && response.StatusCode/100 == 2
+	p.transient = err != nil || slices.Contains([]int{429, 502, 503, 504}, response.StatusCode)
 	return response, err
 }
 
