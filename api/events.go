@@ -1,6 +1,8 @@
 package api
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -8,52 +10,42 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/loopscope/loopscope/api/internal/params"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/render"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
-// Match is the parameters that choose events.
-type Match struct {
-	Range
-	Loop        string `query:"loop"`
-	Service     string `query:"service"`
-	Fingerprint string `query:"fingerprint"`
-	Type        string `query:"type" enum:"stall,spin,pool_starved"`
-	Cause       string `query:"cause" enum:"cpu,gc,io,lock,sleep,child,paging,throttled,preempted,stopped,unknown"`
-}
-
-func (m *Match) filter() (Filter, error) {
-	from, to, err := m.bounds()
-	return Filter{from, to, m.Loop, m.Service, m.Fingerprint, m.Type, m.Cause}, err
-}
-
-// EventList is a page of events, without their samples and flight records.
-type EventList struct {
+// eventList is a page of events, without their samples and flight records.
+type eventList struct {
 	Events []*instrument.Event `json:"events"`
 	Next   string              `json:"next,omitempty" doc:"The cursor of the next page, if there is one."`
 	Note   string              `json:"note,omitempty" doc:"Set if the history could not be read, so that the list has only what is in memory."`
 }
 
 func (s *Server) listEvents(ctx context.Context, in *struct {
-	Match
+	params.Match
 	Limit  int    `query:"limit" default:"100" minimum:"1" maximum:"1000"`
 	Cursor string `query:"cursor" doc:"The next of the page before."`
-}) (*reply[EventList], error) {
-	filter, err := in.filter()
+}) (*reply[eventList], error) {
+	filter, err := in.Filter()
 	if err != nil {
 		return nil, err
 	}
-	var after Cursor
+	var after timeline.Cursor
 	if in.Cursor != "" {
 		start, id, ok := strings.Cut(in.Cursor, "_")
-		if after.StartMicro, err = strconv.ParseInt(start, 10, 64); err != nil || !ok {
-			return nil, badParameter("cursor", in.Cursor, "expected the next of an earlier page")
+		after.StartMicro, err = strconv.ParseInt(start, 10, 64)
+		if err != nil || !ok {
+			return nil, params.Bad("cursor", in.Cursor, "expected the next of an earlier page")
 		}
 		after.ID = id
 	}
-	events, err := s.archive.events(ctx, filter, after, in.Limit+1)
-	list := EventList{Note: noteOn(err)}
-	if list.Events, list.Next = cut(events, Page{Limit: in.Limit}); list.Next != "" {
-		last := cursorAt(list.Events[in.Limit-1])
+	events, err := s.timeline.Events(ctx, filter, after, in.Limit+1)
+	list := eventList{Note: noteOn(err)}
+	list.Events, list.Next = params.Cut(events, params.Page{Limit: in.Limit})
+	if list.Next != "" {
+		last := timeline.CursorAt(list.Events[in.Limit-1])
 		list.Next = fmt.Sprintf("%d_%s", last.StartMicro, last.ID)
 	}
 	return answer(list)
@@ -66,48 +58,91 @@ func noteOn(err error) string {
 	return "read history: " + err.Error()
 }
 
-// ProblemList is a page of problems.
-type ProblemList struct {
-	Problems []*Problem `json:"problems"`
-	Next     string     `json:"next,omitempty" doc:"The cursor of the next page, if there is one."`
-	Note     string     `json:"note,omitempty" doc:"Set if the history could not be read, so that the list has only what is in memory."`
+// problemList is a page of problems.
+type problemList struct {
+	Problems []*timeline.Problem `json:"problems"`
+	Next     string              `json:"next,omitempty" doc:"The cursor of the next page, if there is one."`
+	Note     string              `json:"note,omitempty" doc:"Set if the history could not be read, so that the list has only what is in memory."`
 }
 
 func (s *Server) listProblems(ctx context.Context, in *struct {
-	Match
-	Page
-}) (*reply[ProblemList], error) {
-	filter, err := in.filter()
+	params.Match
+	params.Page
+}) (*reply[problemList], error) {
+	filter, err := in.Filter()
 	if err != nil {
 		return nil, err
 	}
-	problems, err := s.archive.problems(ctx, filter, in.needs())
-	problems, next := cut(problems, in.Page)
-	return answer(ProblemList{problems, next, noteOn(err)})
+	problems, err := s.timeline.Problems(ctx, filter, in.Needs())
+	problems, next := params.Cut(problems, in.Page)
+	return answer(problemList{problems, next, noteOn(err)})
 }
 
-// Explained is an event whole, and what to do about it.
-type Explained struct {
+// explained is an event whole, and what to do about it.
+type explained struct {
 	instrument.Event
 	Culprit *instrument.Frame `json:"culprit,omitempty" doc:"The innermost frame of the user's own code, if the code is to blame."`
 	Advice  string            `json:"advice"`
 }
 
+// findEvent returns a copy of an event that has advice: its source's, or else the general one.
 func (s *Server) findEvent(ctx context.Context, id string) (*instrument.Event, error) {
-	e, err := s.archive.event(ctx, id)
-	if err != nil {
-		return nil, unavailable(err)
+	stored, err := s.timeline.Event(ctx, id)
+	if err != nil || stored == nil {
+		return nil, missing("event", err)
 	}
-	if e == nil {
-		return nil, huma.Error404NotFound("no such event; it may be older than the history")
-	}
-	return e, nil
+	e := *stored
+	e.Advice = cmp.Or(e.Advice, e.GeneralAdvice())
+	return &e, nil
 }
 
-func (s *Server) getEvent(ctx context.Context, in *ByID) (*reply[Explained], error) {
+func (s *Server) getEvent(ctx context.Context, in *params.ByID) (*reply[explained], error) {
 	e, err := s.findEvent(ctx, in.ID)
 	if err != nil {
 		return nil, err
 	}
-	return answer(Explained{*e, e.Culprit(), advice(e)})
+	return answer(explained{*e, e.Culprit(), e.Advice})
+}
+
+// file is a response that is not JSON.
+type file struct {
+	ContentType string `header:"Content-Type"`
+	Body        []byte
+}
+
+func (s *Server) getText(ctx context.Context, in *params.ByID) (*file, error) {
+	e, err := s.findEvent(ctx, in.ID)
+	if err != nil {
+		return nil, err
+	}
+	return &file{"text/plain; charset=utf-8", render.Text(e, s.host)}, nil
+}
+
+func (s *Server) getProfile(ctx context.Context, in *params.ByID) (*file, error) {
+	e, err := s.findEvent(ctx, in.ID)
+	if err != nil {
+		return nil, err
+	}
+	if len(e.Samples)+len(e.Stack) == 0 {
+		return nil, huma.Error404NotFound("this event has no samples")
+	}
+	var b bytes.Buffer
+	err = render.Profile(e).Write(&b)
+	return &file{"application/octet-stream", b.Bytes()}, err
+}
+
+// kind is the part of an [instrument.Kind] that it takes to list and label events.
+type kind struct {
+	Type     instrument.EventType `json:"type"`
+	Label    string               `json:"label"`
+	Plural   string               `json:"plural"`
+	HasCause bool                 `json:"has_cause" doc:"Whether its events say where the time went."`
+}
+
+func listKinds(context.Context, *struct{}) (*reply[[]kind], error) {
+	var kinds []kind
+	for _, k := range instrument.Kinds {
+		kinds = append(kinds, kind{k.Type, k.Label, k.Plural, k.HasCause})
+	}
+	return answer(kinds)
 }

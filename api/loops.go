@@ -4,27 +4,14 @@ import (
 	"context"
 	"slices"
 
-	"github.com/danielgtaylor/huma/v2"
-
-	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/api/internal/params"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
-// Loop is a loop's totals since measuring began, and how it is doing now.
-type Loop struct {
-	instrument.Summary
-	Pulse
-}
-
-func (l listed) loop() Loop {
-	loop := Loop{l.Summary(), l.Pulse}
-	loop.Liveness = l.Now.Liveness
-	return loop
-}
-
-// LoopList is a page of loops.
-type LoopList struct {
-	Loops []Loop `json:"loops"`
-	Next  string `json:"next,omitempty" doc:"The cursor of the next page, if there is one."`
+// loopList is a page of loops.
+type loopList struct {
+	Loops []timeline.Loop `json:"loops"`
+	Next  string          `json:"next,omitempty" doc:"The cursor of the next page, if there is one."`
 }
 
 func (s *Server) listLoops(ctx context.Context, in *struct {
@@ -33,66 +20,70 @@ func (s *Server) listLoops(ctx context.Context, in *struct {
 	Liveness string `query:"liveness" enum:"idle,running,saturated,spinning,stalled,exited"`
 	PID      int    `query:"pid" minimum:"0"`
 	Past     bool   `query:"past" doc:"List the loops that are no longer watched, from the history. It goes with service, from and to."`
-	Range
-	Page
-}) (*reply[LoopList], error) {
-	from, to, err := in.bounds()
+	params.Range
+	params.Page
+}) (*reply[loopList], error) {
+	from, to, err := in.Bounds()
 	if err != nil {
 		return nil, err
 	}
 	switch {
 	case in.Past && (in.Runtime != "" || in.Liveness != "" || in.PID != 0):
-		return nil, badParameter("past", "true", "cannot be combined with runtime, liveness or pid")
+		return nil, params.Bad("past", "true", "cannot be combined with runtime, liveness or pid")
 	case !in.Past && in.From != "":
-		return nil, badParameter("from", in.From, "needs past=true")
+		return nil, params.Bad("from", in.From, "needs past=true")
 	case !in.Past && in.To != "":
-		return nil, badParameter("to", in.To, "needs past=true")
+		return nil, params.Bad("to", in.To, "needs past=true")
 	}
-	watched := s.monitor.list()
 	if in.Past {
-		return s.pastLoops(ctx, Filter{From: from, To: to, Service: in.Service}, in.Page, len(watched))
-	}
-	page, next := cut(slices.DeleteFunc(watched, func(l listed) bool {
-		return !is(in.Service, l.Service) || !is(in.Runtime, l.Runtime) || !is(in.Liveness, string(l.Now.Liveness)) ||
-			in.PID != 0 && in.PID != l.PID
-	}), in.Page)
-	loops := make([]Loop, len(page))
-	for i, l := range page {
-		loops[i] = l.loop()
-	}
-	return answer(LoopList{loops, next})
-}
-
-func (s *Server) pastLoops(ctx context.Context, filter Filter, p Page, watched int) (*reply[LoopList], error) {
-	summaries, err := s.archive.history.Loops(ctx, filter, p.needs()+watched)
-	if s.archive.read(ctx, err) != nil {
-		return nil, unavailable(err)
-	}
-	var loops []Loop
-	for _, summary := range summaries {
-		if _, live := s.monitor.find(summary.Loop); !live {
-			loops = append(loops, Loop{Summary: summary})
+		past, err := s.timeline.Past(ctx, timeline.Filter{From: from, To: to, Service: in.Service}, in.Needs())
+		if err != nil {
+			return nil, unavailable(err)
 		}
+		loops, next := params.Cut(past, in.Page)
+		return answer(loopList{loops, next})
 	}
-	loops, next := cut(loops, p)
-	return answer(LoopList{loops, next})
+	page, next := params.Cut(slices.DeleteFunc(s.timeline.Watched(), func(l timeline.Listed) bool {
+		return differs(in.Service, l.Service) || differs(in.Runtime, l.Runtime) ||
+			differs(in.Liveness, string(l.Now.Liveness)) || differs(in.PID, l.PID)
+	}), in.Page)
+	loops := make([]timeline.Loop, len(page))
+	for i, l := range page {
+		loops[i] = l.AsLoop()
+	}
+	return answer(loopList{loops, next})
 }
 
-// ByID is the parameter that names one loop or event.
-type ByID struct {
-	ID string `path:"id" maxLength:"128"`
+// differs reports whether a parameter was given, and is not the value.
+func differs[T comparable](parameter, value T) bool {
+	var unset T
+	return parameter != unset && parameter != value
 }
 
-func (s *Server) getLoop(ctx context.Context, in *ByID) (*reply[Loop], error) {
-	if l, ok := s.monitor.find(in.ID); ok {
-		return answer(l.loop())
+func (s *Server) getLoop(ctx context.Context, in *params.ByID) (*reply[timeline.Loop], error) {
+	loop, err := s.timeline.Loop(ctx, in.ID)
+	if err != nil || loop == nil {
+		return nil, missing("loop", err)
 	}
-	summary, err := s.archive.history.Loop(ctx, in.ID)
-	if s.archive.read(ctx, err) != nil {
+	return answer(*loop)
+}
+
+func (s *Server) getSeries(ctx context.Context, in *struct {
+	params.ByID
+	params.Range
+	Points int `query:"points" default:"300" minimum:"2" maximum:"2000" doc:"About the most steps to return."`
+}) (*reply[timeline.Series], error) {
+	from, to, err := in.Bounds()
+	if err != nil {
+		return nil, err
+	}
+	loop, err := s.getLoop(ctx, &in.ByID)
+	if err != nil {
+		return nil, err
+	}
+	series, err := s.timeline.Series(ctx, &loop.Body, from, to, in.Points)
+	if err != nil {
 		return nil, unavailable(err)
 	}
-	if summary == nil {
-		return nil, huma.Error404NotFound("no such loop; it may be older than the history")
-	}
-	return answer(Loop{Summary: *summary})
+	return answer(series)
 }

@@ -11,7 +11,9 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
 	"github.com/gin-gonic/gin"
 
+	"github.com/loopscope/loopscope/api/internal/params"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 const base = "/api/v1"
@@ -20,6 +22,16 @@ const base = "/api/v1"
 type reply[T any] struct{ Body T }
 
 func answer[T any](body T) (*reply[T], error) { return &reply[T]{body}, nil }
+
+func unavailable(err error) error { return huma.Error503ServiceUnavailable(noteOn(err)) }
+
+// missing returns the answer to a look-up that failed, or found nothing.
+func missing(what string, err error) error {
+	if err != nil {
+		return unavailable(err)
+	}
+	return huma.Error404NotFound("no such " + what + "; it may be older than the history")
+}
 
 func get(id, path, summary string) huma.Operation {
 	return huma.Operation{Method: http.MethodGet, OperationID: id, Path: base + path, Summary: summary}
@@ -36,7 +48,7 @@ func (s *Server) register(router *gin.Engine, guarded *gin.RouterGroup) *huma.Op
 	config.RejectUnknownQueryParameters = true
 	config.Transformers = append(config.Transformers, badRequestBody)
 	guarded.Use(func(c *gin.Context) {
-		if err := checkQuery(c.Request.URL.RawQuery); err != nil {
+		if err := params.Check(c.Request.URL.RawQuery); err != nil {
 			c.Header("Content-Type", "application/problem+json")
 			c.AbortWithStatusJSON(err.GetStatus(), err)
 		}
@@ -44,7 +56,7 @@ func (s *Server) register(router *gin.Engine, guarded *gin.RouterGroup) *huma.Op
 	api := humagin.NewWithGroup(router, guarded, config)
 	api.UseMiddleware(func(c huma.Context, next func(huma.Context)) { next(badRequestStatus{c}) })
 
-	huma.Register(api, get("get-status", "/status", "The server's health, and what it has dropped"), s.status)
+	huma.Register(api, get("get-status", "/status", "The server's health, and what it has dropped"), s.getStatus)
 	huma.Register(api, get("list-loops", "/loops", "The loops, worst first"), s.listLoops)
 	huma.Register(api, get("get-loop", "/loops/{id}", "One loop, watched or remembered"), s.getLoop)
 	huma.Register(api, get("get-series", "/loops/{id}/series", "What a loop did over time"), s.getSeries)
@@ -55,6 +67,7 @@ func (s *Server) register(router *gin.Engine, guarded *gin.RouterGroup) *huma.Op
 	huma.Register(api, yielding(get("get-event-pprof", "/events/{id}/pprof", "One event's samples as a pprof profile"),
 		"application/octet-stream", "A gzipped profile.proto.", &huma.Schema{Type: huma.TypeString, Format: "binary"}), s.getProfile)
 	huma.Register(api, get("list-problems", "/problems", "Events by fingerprint, most time lost first"), s.listProblems)
+	huma.Register(api, get("list-kinds", "/kinds", "The types of event, and what each is called"), listKinds)
 	huma.Register(api, streamOperation(api.OpenAPI().Components.Schemas), s.stream)
 	if s.options.Faults != nil {
 		huma.Register(api, huma.Operation{
@@ -72,7 +85,7 @@ func yielding(op huma.Operation, contentType, description string, schema *huma.S
 
 func streamOperation(schemas huma.Registry) huma.Operation {
 	data := new(huma.Schema)
-	for _, message := range []any{Table{}, Tick{}, News{}} {
+	for _, message := range []any{timeline.Table{}, timeline.Tick{}, timeline.News{}} {
 		data.AnyOf = append(data.AnyOf, schemas.Schema(reflect.TypeOf(message), true, ""))
 	}
 	return yielding(get("stream", "/stream", "The live table and events, as server-sent events"), "text/event-stream",
@@ -102,8 +115,8 @@ func badRequestBody(_ huma.Context, _ string, body any) (any, error) {
 	return body, nil
 }
 
-// Status describes the server.
-type Status struct {
+// status describes the server.
+type status struct {
 	Host           string            `json:"host"`
 	Started        time.Time         `json:"started"`
 	Durable        bool              `json:"durable" doc:"Whether history outlives the process."`
@@ -112,26 +125,21 @@ type Status struct {
 	Faults         []Fault           `json:"faults,omitempty" doc:"The demo's switches."`
 }
 
-func (s *Server) status(context.Context, *struct{}) (*reply[Status], error) {
-	_, inMemory := s.options.History.(*Memory)
-	status := Status{Host: s.host, Started: s.monitor.started, Durable: !inMemory, HistoryProblem: s.options.HistoryProblem, Drops: s.Drops()}
-	maps.Copy(status.Drops, s.monitor.source.Drops())
-	if err := s.archive.problem(); err != nil {
-		status.HistoryProblem = err.Error()
+func (s *Server) getStatus(context.Context, *struct{}) (*reply[status], error) {
+	_, inMemory := s.options.History.(*timeline.Memory)
+	events, series := s.timeline.Unsaved()
+	body := status{
+		Host: s.host, Started: s.timeline.Started, Durable: !inMemory, HistoryProblem: s.options.HistoryProblem,
+		Drops: map[string]uint64{"slow_stream_readers": s.hub.dropped.Load(), "unsaved_events": events, "unsaved_series": series},
+	}
+	maps.Copy(body.Drops, s.source.Drops())
+	if err := s.timeline.HistoryProblem(); err != nil {
+		body.HistoryProblem = err.Error()
 	}
 	if s.options.Faults != nil {
-		status.Faults = s.options.Faults.List()
+		body.Faults = s.options.Faults.List()
 	}
-	return answer(status)
-}
-
-// Drops counts what the server itself could not keep, by what it was.
-func (s *Server) Drops() map[string]uint64 {
-	return map[string]uint64{
-		"slow_stream_readers": s.monitor.droppedReaders(),
-		"unsaved_events":      s.archive.lostEvents.Load(),
-		"unsaved_series":      s.archive.lostSeries.Load(),
-	}
+	return answer(body)
 }
 
 // Faults is a set of faults that can be brought on, as in the demo. It is safe for concurrent use.

@@ -14,6 +14,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 // pass lets simulated time go by, and the server catch up.
@@ -22,7 +23,7 @@ func pass(d time.Duration) {
 	synctest.Wait()
 }
 
-func services(list LoopList) (names string) {
+func services(list loopList) (names string) {
 	for _, l := range list.Loops {
 		names += l.Service + ":" + string(l.Liveness) + " "
 	}
@@ -37,7 +38,7 @@ func TestLoopsAreWorstFirstAndFollowEventsAtOnce(t *testing.T) {
 		c := from.add("c", instrument.LiveRunning)
 		from.add("d", instrument.LiveSpinning)
 		s := start(t, from, Options{})
-		list := func(query string) string { return services(fetch[LoopList](t, s, "/loops"+query)) }
+		list := func(query string) string { return services(fetch[loopList](t, s, "/loops"+query)) }
 		expect(t, "at first", list(""), "d:spinning b:idle c:running a:exited")
 
 		stall := stallOf(c, instrument.Ongoing, 120)
@@ -46,7 +47,7 @@ func TestLoopsAreWorstFirstAndFollowEventsAtOnce(t *testing.T) {
 		expect(t, "during a stall", list(""), "c:stalled d:spinning b:idle a:exited")
 		expect(t, "by liveness", list("?liveness=stalled"), "c:stalled")
 		expect(t, "by pid", list("?pid=101&runtime=node"), "b:idle")
-		expect(t, "a page", list("?limit=2&cursor="+fetch[LoopList](t, s, "/loops?limit=1").Next), "d:spinning b:idle")
+		expect(t, "a page", list("?limit=2&cursor="+fetch[loopList](t, s, "/loops?limit=1").Next), "d:spinning b:idle")
 
 		stall.State = instrument.Ended
 		from.Publish(stall)
@@ -58,7 +59,7 @@ func TestLoopsAreWorstFirstAndFollowEventsAtOnce(t *testing.T) {
 		expect(t, "a loop that stalls before its first reading", list("?service=e"), "e:stalled")
 		pass(5 * time.Second)
 		expect(t, "once its snapshots say that the end was lost", list("?service=e"), "e:running")
-		expect(t, "heartbeat", fetch[Loop](t, s, "/loops/c-loop").Heartbeat, ".S....")
+		expect(t, "heartbeat", fetch[timeline.Loop](t, s, "/loops/c-loop").Heartbeat, ".S....")
 	})
 }
 
@@ -68,8 +69,8 @@ func TestSourceIsReadOnceASecondWhateverTheReaders(t *testing.T) {
 		from.add("a", instrument.LiveIdle)
 		s := start(t, from, Options{})
 		for range 100 {
-			fetch[LoopList](t, s, "/loops")
-			fetch[Series](t, s, "/loops/a-loop/series")
+			fetch[loopList](t, s, "/loops")
+			fetch[timeline.Series](t, s, "/loops/a-loop/series")
 			pass(100 * time.Millisecond)
 		}
 		from.change(func() { expect(t, "reads", from.reads, 11) })
@@ -91,8 +92,8 @@ func TestEventsArePagedFilteredAndGrouped(t *testing.T) {
 		pass(0)
 
 		seen := map[string]bool{}
-		for list := (EventList{Next: ""}); len(seen) == 0 || list.Next != ""; {
-			list = fetch[EventList](t, s, "/events?limit=3&cursor="+list.Next)
+		for list := (eventList{Next: ""}); len(seen) == 0 || list.Next != ""; {
+			list = fetch[eventList](t, s, "/events?limit=3&cursor="+list.Next)
 			for _, e := range list.Events {
 				if seen[e.ID] || e.Samples != nil || len(e.Stack) != 2 {
 					t.Fatalf("repeated or not brief: %+v", e)
@@ -106,11 +107,11 @@ func TestEventsArePagedFilteredAndGrouped(t *testing.T) {
 			"service=a": 7, "loop=b-loop": 1, "from=30m": 1, "to=30m": 7, "from=2d": 8, "type=spin": 0, "cause=io": 8,
 			"from=" + zoned: 1, "from=" + url.QueryEscape(zoned): 1,
 		} {
-			expect(t, query, len(fetch[EventList](t, s, "/events?"+query).Events), want)
+			expect(t, query, len(fetch[eventList](t, s, "/events?"+query).Events), want)
 		}
 
 		var ranking string
-		for _, p := range fetch[ProblemList](t, s, "/problems").Problems {
+		for _, p := range fetch[problemList](t, s, "/problems").Problems {
 			ranking += fmt.Sprint(p.Worst.Service, " ", p.Count, " ", p.TotalMS, "; ")
 		}
 		expect(t, "problems", ranking, "b 10 2000; a 7 1400; ")
@@ -126,8 +127,8 @@ func TestOneEventAsJSONTextAndProfile(t *testing.T) {
 		from.Publish(stall)
 		pass(0)
 
-		e := fetch[Explained](t, s, "/events/"+stall.ID)
-		if e.Culprit.Line != 41 || !strings.Contains(e.Advice, "fs.promises") || len(e.Samples) != 2 {
+		e := fetch[explained](t, s, "/events/"+stall.ID)
+		if e.Culprit.Line != 41 || !strings.Contains(e.Advice, "non-blocking") || len(e.Samples) != 2 {
 			t.Errorf("got %+v", e)
 		}
 		text := callAPI(s, "/events/"+stall.ID+"/text").Body.String()
@@ -145,14 +146,27 @@ func TestOneEventAsJSONTextAndProfile(t *testing.T) {
 	})
 }
 
-func TestEachCauseHasAdviceOfItsOwn(t *testing.T) {
-	causes := strings.Fields("cpu gc io lock sleep child paging throttled preempted stopped unknown")
-	for _, runtime := range []string{"node", "python", "redis", "embedded", "nginx"} {
-		seen := map[string]bool{}
-		for _, cause := range causes {
-			seen[advice(&instrument.Event{Cause: instrument.Cause(cause), Identity: instrument.Identity{Runtime: runtime}})] = true
-		}
-		expect(t, runtime, len(seen), len(causes))
+func TestAdviceIsTheEventsOwnOrElseTheGeneralOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from := new(source)
+		l := from.add("a", instrument.LiveRunning)
+		advised, plain := stallOf(l, instrument.Ended, 200), stallOf(l, instrument.Ended, 200)
+		advised.Advice = "Read it once at start-up."
+		history := new(timeline.Memory)
+		_ = history.SaveEvents([]*instrument.Event{&advised, &plain})
+		s := start(t, from, Options{History: history})
+		expect(t, "its own", fetch[explained](t, s, "/events/"+advised.ID).Advice, advised.Advice)
+		expect(t, "without one", fetch[explained](t, s, "/events/"+plain.ID).Advice, plain.GeneralAdvice())
+	})
+}
+
+func TestEveryKindIsListedAndCanBeAskedFor(t *testing.T) {
+	s := start(t, new(source), Options{})
+	listed := fetch[[]kind](t, s, "/kinds")
+	expect(t, "kinds", len(listed), len(instrument.Kinds))
+	for i, k := range listed {
+		expect(t, "label", k.Label, instrument.Kinds[i].Label)
+		expect(t, "type="+string(k.Type), callAPI(s, "/events?type="+string(k.Type)).Code, http.StatusOK)
 	}
 }
 
@@ -205,7 +219,7 @@ func TestAnswersFitTheOpenAPIDocument(t *testing.T) {
 				t.Errorf("%s: %v", path, result.Errors)
 			}
 		}
-		expect(t, "JSON answers", checked, 7)
+		expect(t, "JSON answers", checked, 8)
 		expect(t, "paths served", len(fetch[struct{ Paths map[string]any }](t, s, "/openapi.json").Paths), len(document.Paths))
 	})
 }

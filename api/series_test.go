@@ -2,7 +2,6 @@ package api
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 func total(column []float32) (sum float64) {
@@ -22,7 +22,7 @@ func total(column []float32) (sum float64) {
 
 func TestEveryResolutionKeepsSumsAndMaxima(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		from, history, r := new(source), new(Memory), rand.New(rand.NewPCG(5, 6))
+		from, history, r := new(source), new(timeline.Memory), rand.New(rand.NewPCG(5, 6))
 		l := from.add("a", instrument.LiveRunning)
 		s := start(t, from, Options{History: history})
 		var busy time.Duration
@@ -30,7 +30,7 @@ func TestEveryResolutionKeepsSumsAndMaxima(t *testing.T) {
 		pass(time.Second / 2)
 		check := func(query string, step int) {
 			t.Helper()
-			series := fetch[Series](t, s, "/loops/a-loop/series?"+query)
+			series := fetch[timeline.Series](t, s, "/loops/a-loop/series?"+query)
 			var counted float64
 			for _, column := range series.Columns["stretches"] {
 				counted += total(column)
@@ -65,14 +65,14 @@ func TestEveryResolutionKeepsSumsAndMaxima(t *testing.T) {
 		s.Close()
 		s = start(t, from, Options{History: history})
 		check("from=7d", 600)
-		expect(t, "past loops", services(fetch[LoopList](t, s, "/loops?past=true")), "a:running")
-		expect(t, "watched", fetch[Loop](t, s, "/loops/a-loop").Now != nil, false)
+		expect(t, "past loops", services(fetch[loopList](t, s, "/loops?past=true")), "a:running")
+		expect(t, "watched", fetch[timeline.Loop](t, s, "/loops/a-loop").Now != nil, false)
 	})
 }
 
 func TestALoopKeepsItsPastAcrossARestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		from, history := new(source), new(Memory)
+		from, history := new(source), new(timeline.Memory)
 		l := from.add("a", instrument.LiveRunning)
 		before := start(t, from, Options{History: history})
 		from.work(l, 200*time.Millisecond)
@@ -86,9 +86,9 @@ func TestALoopKeepsItsPastAcrossARestart(t *testing.T) {
 		s := start(t, from, Options{History: history})
 		from.work(l, 7*time.Millisecond)
 		pass(15 * time.Second)
-		series := fetch[Series](t, s, "/loops/a-loop/series?from=1h")
+		series := fetch[timeline.Series](t, s, "/loops/a-loop/series?from=1h")
 		expect(t, "series", fmt.Sprint(series.Watched, series.Columns["time_ms"]["busy"]), "[true true false false true true] [200 0 0 0 7 0]")
-		expect(t, "last stall", fetch[Loop](t, s, "/loops/a-loop").LastStall.ID, stall.ID)
+		expect(t, "last stall", fetch[timeline.Loop](t, s, "/loops/a-loop").LastStall.ID, stall.ID)
 	})
 }
 
@@ -105,41 +105,20 @@ func TestALoopsLastMomentsAreKept(t *testing.T) {
 		from.End(last)
 		for _, want := range []string{"[0 0 40]", "[40]"} { // while it is listed, and from the history
 			pass(0)
-			expect(t, "busy time", fmt.Sprint(fetch[Series](t, s, "/loops/a-loop/series").Columns["time_ms"]["busy"]), want)
+			expect(t, "busy time", fmt.Sprint(fetch[timeline.Series](t, s, "/loops/a-loop/series").Columns["time_ms"]["busy"]), want)
 			pass(time.Minute)
 		}
 	})
 }
 
 func TestACoarserTierStandsInForOneThatWasTrimmed(t *testing.T) {
-	history, begin := new(Memory), time.Now().Add(-time.Hour).Truncate(10*time.Minute)
-	bin := func(tier int, at time.Time) Bin { return point{{timeMS, "busy"}: 1}.bin("a", Tiers[tier].Step, at) }
+	history, begin := new(timeline.Memory), time.Now().Add(-time.Hour).Truncate(10*time.Minute)
+	bin := func(tier int, at time.Time) timeline.Bin {
+		step, busy := timeline.Tiers[tier].Step, timeline.Between(new(instrument.Snapshot), &instrument.Snapshot{Busy: time.Millisecond})
+		return timeline.Bin{Loop: "a", Step: step, Start: at.Truncate(step), Measures: busy}
+	}
 	_ = history.SaveLoops([]instrument.Summary{{Identity: instrument.Identity{Loop: "a"}, Start: begin, Time: time.Now()}})
-	_ = history.SaveBins([]Bin{bin(0, time.Now().Add(-time.Minute)), bin(1, begin), bin(2, begin)})
-	series := fetch[Series](t, start(t, new(source), Options{History: history}), "/loops/a/series")
+	_ = history.SaveBins([]timeline.Bin{bin(0, time.Now().Add(-time.Minute)), bin(1, begin), bin(2, begin)})
+	series := fetch[timeline.Series](t, start(t, new(source), Options{History: history}), "/loops/a/series")
 	expect(t, "step, and the first one watched", fmt.Sprint(series.StepS, series.Watched[:2]), "60 [true false]")
-}
-
-func unpack(packed Packed) point {
-	p := point{}
-	p.merge(packed)
-	return p
-}
-
-func FuzzPacked(f *testing.F) {
-	f.Add([]byte(point{{timeMS, "busy"}: 3, {lagMS, "max"}: 0}.pack()), []byte(point{{lagMS, "max"}: 7.5}.pack()))
-	f.Add([]byte{0, 200, 'a'}, []byte{99, 0, 0, 0, 0xc0, 0x7f})
-	f.Fuzz(func(t *testing.T, a, b []byte) {
-		for m, value := range unpack(MergePacked(a, b)) {
-			if math.IsNaN(value) || value < 0 {
-				t.Fatalf("%v is %v", m, value)
-			}
-			if peak := max(unpack(a)[m], unpack(b)[m]); families[m.family].peak && value != peak {
-				t.Fatalf("the peak %v of %v became %v", peak, m, value)
-			}
-		}
-		if once := unpack(unpack(a).pack()); !maps.Equal(once, unpack(once.pack())) {
-			t.Fatal("packing is not stable")
-		}
-	})
 }

@@ -1,8 +1,5 @@
 // Package api serves the loops and events of an [instrument.Source] over HTTP: a versioned
 // REST API with its OpenAPI document, a live stream, metrics and a health check.
-//
-// One goroutine reads the source once a second, whatever the number of readers, and passes
-// events on as they come. What it learns is kept in a [History].
 package api
 
 import (
@@ -16,6 +13,7 @@ import (
 	"github.com/klauspost/compress/gzhttp"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 // Options configures a [Server]. The zero value is safe: it makes a token of its own and keeps
@@ -33,11 +31,12 @@ type Options struct {
 	Metrics      http.Handler
 	MetricsToken string
 
-	// History keeps events and series. Nil means a [Memory]. The server does not close it.
-	History History
+	// History keeps events and series: a store from package agent/history, or nil for a short
+	// history in memory. The server does not close it.
+	History timeline.History
 	// HistoryProblem tells readers why History is not the one that was asked for.
 	HistoryProblem string
-	// OnHistoryProblem is called when History begins to fail, and with nil when it recovers.
+	// OnHistoryProblem is called with each new failure of History, and with nil when it recovers.
 	OnHistoryProblem func(error)
 
 	// Faults, if set, can be switched on and off through the API.
@@ -49,23 +48,23 @@ type Options struct {
 // Server is an [http.Handler] over a source's loops. It uses no absolute URL, so it can be
 // mounted under any path with [http.StripPrefix].
 type Server struct {
-	options Options
-	host    string
-	monitor *monitor
-	archive *archive
-	handler http.Handler
+	options  Options
+	host     string
+	source   instrument.Source
+	timeline *timeline.Timeline
+	hub      hub
+	handler  http.Handler
 }
 
 // New starts following source. Call [Server.Close] to stop.
 func New(source instrument.Source, options Options) *Server {
 	options.Token = cmp.Or(options.Token, rand.Text())
 	if options.History == nil {
-		options.History = new(Memory)
+		options.History = new(timeline.Memory)
 	}
-	s := &Server{options: options}
+	s := &Server{options: options, source: source, hub: hub{readers: map[*reader]bool{}}}
 	s.host, _ = os.Hostname() // a label only
-	s.archive = newArchive(options.History, options.OnHistoryProblem)
-	s.monitor = startMonitor(source, s.archive)
+	s.timeline = timeline.Start(source, timeline.Config{History: options.History, OnHistoryProblem: options.OnHistoryProblem, OnChange: s.hub.send})
 
 	compress, _ := gzhttp.NewWrapper( // these options are valid
 		gzhttp.ExceptContentTypes([]string{"text/event-stream", "application/octet-stream"}),
@@ -121,6 +120,6 @@ func (s *Server) Token() string { return s.options.Token }
 // Close ends the live streams, stops following the source and saves what is not yet in the
 // history. It may be called more than once.
 func (s *Server) Close() {
-	s.monitor.close()
-	s.archive.close()
+	s.timeline.Close()
+	s.hub.close()
 }

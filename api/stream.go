@@ -5,12 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
-
-	"github.com/loopscope/loopscope/instrument"
 )
 
 // A reader is dropped once this many messages or bytes wait for it, or one write takes so long.
@@ -21,65 +20,13 @@ const (
 	maxReaders     = 128
 )
 
-// Row is a loop in the live table.
-type Row struct {
-	instrument.Identity
-	SharedPoller bool `json:"shared_poller,omitempty"`
-	Quiet        bool `json:"quiet,omitempty"`
-	Pulse
-}
-
-// Table is the stream's first message.
-type Table struct {
-	Time    time.Time           `json:"time"`
-	Rows    []Row               `json:"rows"`
-	Ongoing []*instrument.Event `json:"ongoing"`
-}
-
-// Tick is the stream's message of each second.
-type Tick struct {
-	Time    time.Time `json:"time"`
-	Added   []Row     `json:"added,omitempty" doc:"Rows that are new, or replace the one of their loop."`
-	Beats   []Beat    `json:"beats,omitempty"`
-	Removed []string  `json:"removed,omitempty"`
-	Over    []string  `json:"over,omitempty" doc:"Ongoing events that are no longer followed, though their end was not reported."`
-}
-
-// Beat is one more second of a loop.
-type Beat struct {
-	Loop string `json:"loop"`
-	Beat string `json:"beat" doc:"The next character of the loop's heartbeat."`
-	Vitals
-}
-
-// News is the stream's message for each report of an event.
-type News struct {
-	Time  time.Time         `json:"time"`
-	Event *instrument.Event `json:"event"`
-	Loop  *Pulse            `json:"loop,omitempty" doc:"The event's loop, as the event leaves it."`
-}
-
-func rows(tracks []*track) []Row {
-	rows := make([]Row, len(tracks))
-	for i, t := range tracks {
-		rows[i] = Row{t.last.Identity, t.last.SharedPoller, t.last.Quiet, t.pulse()}
-	}
-	return rows
-}
-
-func beatsOf(tracks []*track) []Beat {
-	beats := make([]Beat, len(tracks))
-	for i, t := range tracks {
-		beats[i] = Beat{t.last.Loop, string(t.heartbeat[len(t.heartbeat)-1:]), *t.vitals()}
-	}
-	return beats
-}
-
-// hub hands each message, encoded once, to every reader. The monitor's lock guards it.
+// hub hands each message, encoded once, to every reader. It is safe for concurrent use.
 type hub struct {
-	readers map[*reader]struct{}
-	dropped uint64
-	closed  bool
+	// dropped counts the readers that were too slow.
+	dropped atomic.Uint64
+
+	mu      sync.Mutex
+	readers map[*reader]bool // nil once closed
 }
 
 type reader struct {
@@ -95,75 +42,56 @@ func frame(name string, message any) []byte {
 	return fmt.Appendf(nil, "event: %s\ndata: %s\n\n", name, data)
 }
 
-// send builds the message only if there is a reader.
+// send never blocks. It builds the message only if there is a reader.
 func (h *hub) send(name string, message func() any) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	if len(h.readers) == 0 {
 		return
 	}
 	data := frame(name, message())
 	for r := range h.readers {
-		if len(r.messages) == readerMessages || r.waiting.Add(int64(len(data))) > readerBytes {
-			h.dropped++
-			h.remove(r)
+		waiting := r.waiting.Add(int64(len(data)))
+		if len(r.messages) == readerMessages || waiting > readerBytes {
+			h.dropped.Add(1)
+			delete(h.readers, r)
+			close(r.messages)
 		} else {
 			r.messages <- data
 		}
 	}
 }
 
-func (h *hub) remove(r *reader) {
-	if _, ok := h.readers[r]; ok {
-		delete(h.readers, r)
-		close(r.messages)
-	}
-}
-
-func (h *hub) close() {
-	for r := range h.readers {
-		h.remove(r)
-	}
-	h.closed = true
-}
-
-// join returns a new reader and the table that its messages will amend, or nil if there is no room.
-func (m *monitor) join() (*reader, *Table) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.hub.closed || len(m.hub.readers) == maxReaders {
-		return nil, nil
-	}
-	if m.hub.readers == nil {
-		m.hub.readers = map[*reader]struct{}{}
+// join returns a new reader, or nil if there is no room.
+func (h *hub) join() *reader {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.readers == nil || len(h.readers) == maxReaders {
+		return nil
 	}
 	r := &reader{messages: make(chan []byte, readerMessages)}
-	m.hub.readers[r] = struct{}{}
-
-	table := &Table{Time: time.Now(), Ongoing: []*instrument.Event{}}
-	var tracks []*track
-	for _, t := range m.tracks {
-		tracks = append(tracks, t)
-		for _, e := range t.ongoing {
-			table.Ongoing = append(table.Ongoing, Brief(e))
-		}
-	}
-	table.Rows = rows(tracks)
-	return r, table
+	h.readers[r] = true
+	return r
 }
 
 // leave removes a reader, and counts it as dropped if it was too slow.
-func (m *monitor) leave(r *reader, slow bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if _, ok := m.hub.readers[r]; ok && slow {
-		m.hub.dropped++
+func (h *hub) leave(r *reader, slow bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.readers[r] && slow {
+		h.dropped.Add(1)
 	}
-	m.hub.remove(r)
+	delete(h.readers, r)
 }
 
-func (m *monitor) droppedReaders() uint64 {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.hub.dropped
+// close ends every reader's messages, and admits no more.
+func (h *hub) close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for r := range h.readers {
+		close(r.messages)
+	}
+	h.readers = nil
 }
 
 type controllerKey struct{}
@@ -174,7 +102,8 @@ func withController(w http.ResponseWriter, r *http.Request) *http.Request {
 }
 
 func (s *Server) stream(ctx context.Context, _ *struct{}) (*huma.StreamResponse, error) {
-	r, table := s.monitor.join()
+	var r *reader
+	table := s.timeline.Table(func() { r = s.hub.join() })
 	if r == nil {
 		return nil, huma.Error503ServiceUnavailable(fmt.Sprintf("the server is closing, or already has %d stream readers", maxReaders))
 	}
@@ -184,7 +113,7 @@ func (s *Server) stream(ctx context.Context, _ *struct{}) (*huma.StreamResponse,
 		c.SetHeader("X-Accel-Buffering", "no")
 		w := c.BodyWriter()
 		var began time.Time
-		defer func() { s.monitor.leave(r, time.Since(began) >= readerPatience) }()
+		defer func() { s.hub.leave(r, time.Since(began) >= readerPatience) }()
 
 		for data, open := frame("table", table), true; open; {
 			began = time.Now()

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 type stream struct {
@@ -66,21 +67,21 @@ func TestStream(t *testing.T) {
 	s := start(t, from, Options{})
 	server := listen(t, s)
 	first := openStream(t, server)
-	expect(t, "the table", next[Table](first, "table").Rows[0].Service, a.Service)
+	expect(t, "the table", next[timeline.Table](first, "table").Rows[0].Service, a.Service)
 
 	from.change(func() { a.Liveness = instrument.LiveStalled })
 	stall := from.Publish(stallOf(a, instrument.Ongoing, 101))
-	news := next[News](first, "event")
+	news := next[timeline.News](first, "event")
 	expect(t, "news", fmt.Sprint(news.Event.ID, news.Loop.Now.Liveness, news.Loop.LastStall.ID), fmt.Sprint(stall.ID, instrument.LiveStalled, stall.ID))
-	expect(t, "a later reader's table", next[Table](openStream(t, server), "table").Ongoing[0].ID, stall.ID)
-	expect(t, "beat", next[Tick](first, "tick").Beats[0].Beat, "S")
+	expect(t, "a later reader's table", next[timeline.Table](openStream(t, server), "table").Ongoing[0].ID, stall.ID)
+	expect(t, "beat", next[timeline.Tick](first, "tick").Beats[0].Beat, "S")
 
 	from.change(func() {
 		from.loops = []*instrument.Snapshot{{Identity: instrument.Identity{Loop: "b"}, Since: time.Now()}}
 	})
-	tick := next[Tick](first, "tick")
+	tick := next[timeline.Tick](first, "tick")
 	for tick.Removed == nil {
-		tick = next[Tick](first, "tick")
+		tick = next[timeline.Tick](first, "tick")
 	}
 	expect(t, "changes", fmt.Sprint(tick.Added[0].Loop, tick.Removed, tick.Over), fmt.Sprint("b", []string{a.Loop}, []string{stall.ID}))
 
@@ -99,7 +100,7 @@ func TestASlowReaderIsDroppedAndHoldsUpNoOne(t *testing.T) {
 
 	stall := stallOf(l, instrument.Ongoing, 101)
 	stall.StackNote = strings.Repeat("x", 1<<20)
-	for sent := 0; s.Drops()["slow_stream_readers"] == 0; sent++ {
+	for sent := 0; fetch[status](t, s, "/status").Drops["slow_stream_readers"] == 0; sent++ {
 		if sent > 100 {
 			t.Fatal("the reader that reads nothing is still served")
 		}
@@ -111,8 +112,8 @@ func TestASlowReaderIsDroppedAndHoldsUpNoOne(t *testing.T) {
 			}
 		}](quick, "event").Event.MS, stall.DurationMS)
 	}
-	next[Tick](quick, "tick")
-	expect(t, "readers dropped", fetch[Status](t, s, "/status").Drops["slow_stream_readers"], 1)
+	next[timeline.Tick](quick, "tick")
+	expect(t, "readers dropped", fetch[status](t, s, "/status").Drops["slow_stream_readers"], 1)
 	if _, err := io.Copy(io.Discard, slow); err != nil && err != io.ErrUnexpectedEOF {
 		t.Errorf("the slow reader's stream did not end: %v", err)
 	}
@@ -122,9 +123,9 @@ func TestReadersAreLimited(t *testing.T) {
 	s := start(t, new(source), Options{})
 	var last *reader
 	for range maxReaders {
-		last, _ = s.monitor.join()
+		last = s.hub.join()
 	}
 	expect(t, "one too many", callAPI(s, "/stream").Code, http.StatusServiceUnavailable)
-	s.monitor.leave(last, false)
-	next[Table](openStream(t, listen(t, s)), "table")
+	s.hub.leave(last, false)
+	next[timeline.Table](openStream(t, listen(t, s)), "table")
 }

@@ -19,16 +19,11 @@ import (
 //go:embed static
 var embedded embed.FS
 
-// Files returns the page's files.
-func Files() fs.FS {
-	files, _ := fs.Sub(embedded, "static") // the name is valid
-	return files
-}
-
 // New returns the dashboard and the API over a source's loops as one handler. It needs no
 // privilege, and can be mounted under any path with [http.StripPrefix]. Close it when done.
 func New(source instrument.Source, options api.Options) *api.Server {
-	files := http.FileServerFS(Files())
+	static, _ := fs.Sub(embedded, "static") // the name is valid
+	files := http.FileServerFS(static)
 	options.Page = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-cache")
 		w.Header().Set("ETag", version())

@@ -58,11 +58,11 @@ func TestMountsUnderAnyPrefix(t *testing.T) {
 
 func TestFilesAreSmall(t *testing.T) {
 	var sent bytes.Buffer
-	err := fs.WalkDir(Files(), ".", func(path string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(embedded, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		data, err := fs.ReadFile(Files(), path)
+		data, err := fs.ReadFile(embedded, path)
 		w := gzip.NewWriter(&sent)
 		_, _ = w.Write(data)
 		_ = w.Close()

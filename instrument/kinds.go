@@ -23,6 +23,8 @@ type Kind struct {
 	// Lasts reports whether a snapshot shows a loop to have the fault still, so that an open event
 	// is known to have lasted until then.
 	Lasts func(*Snapshot) bool
+	// unmeasured, if set, reports whether a snapshot lacks what Lasts goes by.
+	unmeasured func(*Snapshot) bool
 
 	sentence, advice func(*Event) string
 }
@@ -39,7 +41,8 @@ var Kinds = []Kind{
 	},
 	{
 		Type: PoolStarved, Label: "Pool starved", Plural: "Starved pools", Overlaps: true, sentence: starvationSentence, advice: starvationAdvice,
-		Lasts: func(s *Snapshot) bool { return s.Pool != nil && s.Pool.Queued > 0 },
+		Lasts:      func(s *Snapshot) bool { return s.Pool != nil && s.Pool.Queued > 0 },
+		unmeasured: func(s *Snapshot) bool { return s.Pool == nil || !s.Pool.DepthKnown },
 	},
 }
 
@@ -51,4 +54,12 @@ func (t EventType) Kind() *Kind {
 		}
 	}
 	return &Kinds[0]
+}
+
+// Over reports whether a snapshot shows a loop to be rid of the fault. One that cannot tell does not.
+func (k *Kind) Over(s *Snapshot) bool {
+	if k.unmeasured != nil && k.unmeasured(s) {
+		return false
+	}
+	return !k.Lasts(s)
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 const (
@@ -25,28 +25,29 @@ func encode(value any) ([]byte, error) {
 	return s2.EncodeBetter(nil, text), err
 }
 
-func decode[T any](body []byte) (*T, error) {
+func decode[T any](body []byte) (value T, err error) {
 	if size, err := s2.DecodedLen(body); err != nil || size > largestBody {
-		return nil, fmt.Errorf("decode a stored record: %w", s2.ErrCorrupt)
+		return value, fmt.Errorf("decode a stored record: %w", s2.ErrCorrupt)
 	}
 	text, err := s2.Decode(nil, body)
 	if err != nil {
-		return nil, fmt.Errorf("decode a stored record: %w", err)
+		return value, fmt.Errorf("decode a stored record: %w", err)
 	}
-	value := new(T)
-	return value, json.Unmarshal(text, value)
+	err = json.Unmarshal(text, &value)
+	return value, err
 }
 
-func scanBody[T any](rows *sql.Rows) (*T, error) {
+func scanEvent(rows *sql.Rows) (*instrument.Event, error) {
 	var body sql.RawBytes
 	if err := rows.Scan(&body); err != nil {
 		return nil, err
 	}
-	return decode[T](body)
+	e, err := decode[instrument.Event](body)
+	return &e, err
 }
 
-func selectOne[T any](ctx context.Context, s *Store, query string, arguments ...any) (*T, error) {
-	found, err := selectAll(ctx, s, scanBody[T], query, arguments...)
+// firstOf returns the first result of a query, or nil if it has none.
+func firstOf[T any](found []*T, err error) (*T, error) {
 	if len(found) == 0 {
 		return nil, err
 	}
@@ -63,10 +64,10 @@ var saveEvent = []string{
 	`INSERT OR REPLACE INTO bodies SELECT seq, ?2, ?3 FROM events WHERE id = ?1 AND changes() > 0`,
 }
 
-// SaveEvents implements [api.History].
+// SaveEvents implements [timeline.History].
 func (s *Store) SaveEvents(events []*instrument.Event) error {
 	return saveAll(s, events, 16, saveEvent, func(e *instrument.Event) ([][]any, error) {
-		p := api.ProblemOf(e)
+		p := timeline.ProblemOf(e)
 		brief, err := encode(p.Worst)
 		var whole []byte
 		if err == nil && len(e.Samples)+len(e.Flight) > 0 {
@@ -79,9 +80,9 @@ func (s *Store) SaveEvents(events []*instrument.Event) error {
 	})
 }
 
-// Event implements [api.History].
+// Event implements [timeline.History].
 func (s *Store) Event(ctx context.Context, id string) (*instrument.Event, error) {
-	return selectOne[instrument.Event](ctx, s, `SELECT ifnull(whole, brief) FROM events JOIN bodies USING (seq) WHERE id = ?`, id)
+	return firstOf(selectAll(ctx, s, scanEvent, `SELECT ifnull(whole, brief) FROM events JOIN bodies USING (seq) WHERE id = ?`, id))
 }
 
 // search is a filter as SQL.
@@ -94,7 +95,7 @@ type search struct {
 // overlaps holds for the events in the filter's range. The longest event bounds how far back they begin.
 const overlaps = `start < :to AND start + length >= :from AND start >= :from - (SELECT max(length) FROM events)`
 
-func searchFor(f api.Filter) search {
+func searchFor(f timeline.Filter) search {
 	q := search{"true", "events_by_start", []any{sql.Named("from", f.From.UnixMicro()), sql.Named("to", f.To.UnixMicro())}}
 	for _, column := range [][2]string{ // the most selective last
 		{"type", f.Type}, {"cause", f.Cause}, {"service", f.Service}, {"loop", f.Loop}, {"fingerprint", f.Fingerprint},
@@ -111,19 +112,19 @@ func (q *search) bind(name string, value any) {
 	q.arguments = append(q.arguments, sql.Named(name, value))
 }
 
-// Events implements [api.History].
-func (s *Store) Events(ctx context.Context, filter api.Filter, after api.Cursor, limit int) ([]*instrument.Event, error) {
-	if end := time.UnixMicro(after.StartMicro + 1); after != (api.Cursor{}) && end.Before(filter.To) {
+// Events implements [timeline.History].
+func (s *Store) Events(ctx context.Context, filter timeline.Filter, after timeline.Cursor, limit int) ([]*instrument.Event, error) {
+	if end := time.UnixMicro(after.StartMicro + 1); after != (timeline.Cursor{}) && end.Before(filter.To) {
 		filter.To = end
 	}
 	q := searchFor(filter)
-	if after != (api.Cursor{}) {
+	if after != (timeline.Cursor{}) {
 		q.match += ` AND (+start, id) < (:after, :id)`
 		q.bind("after", after.StartMicro)
 		q.bind("id", after.ID)
 	}
 	q.bind("limit", limit)
-	return selectAll(ctx, s, scanBody[instrument.Event], fmt.Sprintf(`
+	return selectAll(ctx, s, scanEvent, fmt.Sprintf(`
 		SELECT (SELECT brief FROM bodies WHERE seq = page.seq) FROM (
 			SELECT seq, start, id FROM events INDEXED BY %s WHERE %s AND %s ORDER BY start DESC, id DESC LIMIT :limit
 		) AS page ORDER BY start DESC, id DESC`, q.index, q.match, overlaps), q.arguments...)

@@ -8,7 +8,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/loopscope/loopscope/api"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 // Each of these deletes a few of the oldest rows from before a time.
@@ -21,7 +21,7 @@ const (
 // fullAt is the share of the file's pages in use at which the oldest rows make room.
 const fullAt = 0.85
 
-func (s *Store) keep(tier api.Tier) time.Duration {
+func (s *Store) keep(tier timeline.Tier) time.Duration {
 	return min(cmp.Or(tier.Keep, s.limits.Age), s.limits.Age)
 }
 
@@ -39,7 +39,7 @@ func (s *Store) change(statement string, arguments ...any) (changed bool, err er
 	return rows > 0, err
 }
 
-// Expire implements [api.History]. It also shrinks a file that is too large.
+// Expire implements [timeline.History]. It also shrinks a file that is too large.
 func (s *Store) Expire(ctx context.Context, now time.Time) (err error) {
 	repeat := func(statement string, arguments ...any) {
 		for more := true; more && err == nil; err = cmp.Or(err, ctx.Err()) {
@@ -49,8 +49,8 @@ func (s *Store) Expire(ctx context.Context, now time.Time) (err error) {
 	oldest := now.Add(-s.limits.Age)
 	repeat(deleteEvents, oldest.UnixMicro())
 	// A watched loop's summary is renewed once in each of the coarsest steps.
-	repeat(deleteLoops, oldest.Add(-api.Tiers[len(api.Tiers)-1].Step).UnixMicro())
-	for _, tier := range api.Tiers {
+	repeat(deleteLoops, oldest.Add(-timeline.Tiers[len(timeline.Tiers)-1].Step).UnixMicro())
+	for _, tier := range timeline.Tiers {
 		repeat(deleteBins, seconds(tier.Step), now.Add(-s.keep(tier)-tier.Step).Unix())
 	}
 	if err != nil {
@@ -94,7 +94,8 @@ func (s *Store) makeRoom() error {
 		if err != nil || used < full {
 			return s.explain(err)
 		}
-		if deleted = false; events < full/2 {
+		deleted = false
+		if events < full/2 {
 			deleted, err = s.trimSeries()
 		}
 		if !deleted && err == nil {
@@ -110,10 +111,10 @@ func (s *Store) makeRoom() error {
 // trimSeries deletes from the tier that reaches furthest back for its age limit, so that all of
 // them shorten in proportion. Loops go once the coarsest tier has passed them.
 func (s *Store) trimSeries() (bool, error) {
-	var chosen api.Tier
+	var chosen timeline.Tier
 	var oldest sql.NullInt64
 	reach := math.Inf(-1)
-	for _, tier := range api.Tiers {
+	for _, tier := range timeline.Tiers {
 		if err := s.writer.QueryRow(`SELECT min(start) FROM bins WHERE step = ?`, seconds(tier.Step)).Scan(&oldest); err != nil {
 			return false, s.explain(err)
 		}
@@ -125,7 +126,8 @@ func (s *Store) trimSeries() (bool, error) {
 	if oldest.Valid {
 		passed = time.Unix(oldest.Int64, 0).UnixMicro()
 	}
-	if deleted, err := s.change(deleteLoops, passed); deleted || err != nil {
+	deleted, err := s.change(deleteLoops, passed)
+	if deleted || err != nil {
 		return deleted, err
 	}
 	return s.change(deleteBins, seconds(chosen.Step), math.MaxInt64)

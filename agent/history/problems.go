@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 // The spans of the tallies, in microseconds.
@@ -25,8 +25,8 @@ func inner(from, to, span int64) (int64, int64) {
 	return from, from
 }
 
-// Problems implements [api.History].
-func (s *Store) Problems(ctx context.Context, filter api.Filter, limit int) ([]*api.Problem, error) {
+// Problems implements [timeline.History].
+func (s *Store) Problems(ctx context.Context, filter timeline.Filter, limit int) ([]*timeline.Problem, error) {
 	var horizon int64
 	var mostEvents int
 	err := s.reader.QueryRowContext(ctx, `SELECT horizon, ifnull((SELECT max(seq) FROM events) - (SELECT min(seq) FROM events) + 1, 0) FROM totals`).
@@ -61,7 +61,7 @@ func (q *search) eventRows(index, condition string) string {
 
 // talliedRows selects rows that count each of the filter's events once. Whole days and hours
 // come from their tallies, and only the edges of the range from the events themselves.
-func (q *search) talliedRows(filter api.Filter, horizon int64) string {
+func (q *search) talliedRows(filter timeline.Filter, horizon int64) string {
 	from, to := inner(max(filter.From.UnixMicro(), horizon), filter.To.UnixMicro(), hour)
 	if from == to || filter.Loop != "" {
 		return q.eventRows(q.index, overlaps)
@@ -79,14 +79,15 @@ func (q *search) talliedRows(filter api.Filter, horizon int64) string {
 	}, " UNION ALL ")
 }
 
-func scanProblem(rows *sql.Rows) (p *api.Problem, err error) {
+func scanProblem(rows *sql.Rows) (p *timeline.Problem, err error) {
 	var first, last int64
 	var body sql.RawBytes
-	p = new(api.Problem)
+	p = new(timeline.Problem)
 	if err := rows.Scan(&p.Fingerprint, &p.Count, &p.TotalMS, &first, &last, &body); err != nil {
 		return nil, err
 	}
 	p.First, p.Last = time.UnixMicro(first), time.UnixMicro(last)
-	p.Worst, err = decode[instrument.Event](body)
+	worst, err := decode[instrument.Event](body)
+	p.Worst = &worst
 	return p, err
 }

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 // inReadOnlyRoot runs the calling test anew, in a mount namespace of its own. There it calls test
@@ -53,11 +53,11 @@ func TestOnlyTheDataFolderNeedsToBeWritable(t *testing.T) {
 		path, ctx, r := filepath.Join(folder, "history.db"), t.Context(), rand.New(rand.NewPCG(5, 6))
 		s := must(Open(path, week))
 		var events []*instrument.Event
-		var bins []api.Bin
+		var bins []timeline.Bin
 		for n := range 600 {
 			start := testTime.Add(-time.Duration(n) * time.Minute).Truncate(time.Minute)
 			events = append(events, stall(r, n, start))
-			bins = append(bins, api.Bin{Loop: "a", Step: time.Minute, Start: start, Point: make([]byte, 1200)})
+			bins = append(bins, timeline.Bin{Loop: "a", Step: time.Minute, Start: start, Measures: make([]byte, 1200)})
 		}
 		check(t, s.SaveEvents(events))
 		check(t, s.SaveBins(bins))
@@ -70,7 +70,7 @@ func TestOnlyTheDataFolderNeedsToBeWritable(t *testing.T) {
 		s = open(t, path, Limits{Age: week.Age, Bytes: SmallestSize})
 		check(t, s.Expire(ctx, testTime)) // makes room, and shrinks the file
 		check(t, s.Expire(ctx, testTime.Add(2*week.Age)))
-		left := len(must(s.Events(ctx, anyTime, api.Cursor{}, 1000))) + len(must(s.Bins(ctx, "a", time.Minute, anyTime.From, anyTime.To)))
+		left := len(must(s.Events(ctx, anyTime, timeline.Cursor{}, 1000))) + len(must(s.Bins(ctx, "a", time.Minute, anyTime.From, anyTime.To)))
 		if left != 0 {
 			t.Errorf("%d events and bins outlived the age limit", left)
 		}

@@ -20,7 +20,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
-	"github.com/loopscope/loopscope/api"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 // SmallestSize is the least that Limits.Bytes may be.
@@ -43,7 +43,7 @@ func (l Limits) logBytes() int64 { return min(l.Bytes/2, 8<<20) }
 
 func (l Limits) pages() int64 { return (l.Bytes - l.logBytes()) / pageSize }
 
-// Store is an [api.History] on disk.
+// Store is a history on disk, for api.Options.History. The server calls its methods but Close.
 type Store struct {
 	path   string
 	limits Limits
@@ -55,13 +55,13 @@ type Store struct {
 	largestSort int
 }
 
-var _ api.History = (*Store)(nil)
+var _ timeline.History = (*Store)(nil)
 
 func init() {
 	sqlite.MustRegisterDeterministicScalarFunction("merge_packed", 2, func(_ *sqlite.FunctionContext, args []driver.Value) (driver.Value, error) {
 		a, _ := args[0].([]byte)
 		b, _ := args[1].([]byte)
-		return []byte(api.MergePacked(a, b)), nil
+		return []byte(timeline.MergePacked(a, b)), nil
 	})
 }
 

@@ -13,13 +13,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 var (
 	week     = Limits{Age: 7 * 24 * time.Hour, Bytes: 512e6}
-	anyTime  = api.Filter{From: time.Unix(0, 0), To: time.Now().Add(time.Hour)}
+	anyTime  = timeline.Filter{From: time.Unix(0, 0), To: time.Now().Add(time.Hour)}
 	causes   = []instrument.Cause{instrument.CauseCPU, instrument.CauseIO, instrument.CauseLock}
 	testTime = time.Now().Truncate(time.Second)
 )
@@ -73,7 +73,7 @@ func sameJSON(t *testing.T, what string, got, want any) {
 // The memory is plain enough to be the definition of every query.
 func TestQueriesAgreeWithMemory(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	s, memory := open(t, newPath(t), week), new(api.Memory)
+	s, memory := open(t, newPath(t), week), new(timeline.Memory)
 	age := func() time.Time { return testTime.Add(-time.Duration(r.IntN(6*24*6)) * 10 * time.Minute) }
 	var reports []*instrument.Event
 	for n := range 300 {
@@ -104,7 +104,7 @@ func TestQueriesAgreeWithMemory(t *testing.T) {
 			if a.After(b) {
 				a, b = b, a
 			}
-			f := api.Filter{From: a, To: b.Add(time.Second)}
+			f := timeline.Filter{From: a, To: b.Add(time.Second)}
 			for _, field := range []struct {
 				to    *string
 				value string
@@ -114,9 +114,9 @@ func TestQueriesAgreeWithMemory(t *testing.T) {
 				}
 			}
 			s.largestSort = 1 << r.IntN(10) // so that both ways of grouping are taken
-			var after api.Cursor
+			var after timeline.Cursor
 			if r.IntN(2) == 0 {
-				after = api.Cursor{StartMicro: like.Start.UnixMicro(), ID: like.ID}
+				after = timeline.Cursor{StartMicro: like.Start.UnixMicro(), ID: like.ID}
 			}
 			sameJSON(t, fmt.Sprint("events of ", f, after), must(s.Events(ctx, f, after, 20)), must(memory.Events(ctx, f, after, 20)))
 			sameJSON(t, fmt.Sprint("problems of ", f), must(s.Problems(ctx, f, 10)), must(memory.Problems(ctx, f, 10)))
@@ -128,7 +128,7 @@ func TestQueriesAgreeWithMemory(t *testing.T) {
 	// The tallies must not count what has expired, in the middle of an hour.
 	later := testTime.Add(4*24*time.Hour + 17*time.Minute)
 	check(t, s.Expire(ctx, later))
-	memory = new(api.Memory)
+	memory = new(timeline.Memory)
 	expired := map[string]bool{}
 	for _, e := range reports {
 		expired[e.ID] = e.Start.Add(e.Duration()).Before(later.Add(-week.Age))
@@ -150,11 +150,11 @@ func TestGroupingByTheIndexOfFingerprintsSortsNoEvents(t *testing.T) {
 	}
 }
 
-// busyFor returns a point with one busy stretch.
-func busyFor(d time.Duration) api.Packed {
+// busyFor returns the measures of one busy stretch.
+func busyFor(d time.Duration) timeline.Packed {
 	now := &instrument.Snapshot{Busy: d, Iterations: 1}
 	now.Stretches.Record(d)
-	return api.Between(new(instrument.Snapshot), now)
+	return timeline.Between(new(instrument.Snapshot), now)
 }
 
 func TestBinsAndLoopsOutliveTheStoreUntilTheyExpire(t *testing.T) {
@@ -162,10 +162,10 @@ func TestBinsAndLoopsOutliveTheStoreUntilTheyExpire(t *testing.T) {
 	s := must(Open(path, week))
 	start := testTime.Truncate(10 * time.Minute)
 	short, long := busyFor(time.Millisecond), busyFor(time.Second)
-	for _, tier := range api.Tiers {
-		check(t, s.SaveBins([]api.Bin{
-			{Loop: "a", Step: tier.Step, Start: start, Point: long}, {Loop: "a", Step: tier.Step, Start: start, Point: short},
-			{Loop: "b", Step: tier.Step, Start: start, Point: short}, {Loop: "a", Step: tier.Step, Start: start.Add(-3 * tier.Step), Point: short},
+	for _, tier := range timeline.Tiers {
+		check(t, s.SaveBins([]timeline.Bin{
+			{Loop: "a", Step: tier.Step, Start: start, Measures: long}, {Loop: "a", Step: tier.Step, Start: start, Measures: short},
+			{Loop: "b", Step: tier.Step, Start: start, Measures: short}, {Loop: "a", Step: tier.Step, Start: start.Add(-3 * tier.Step), Measures: short},
 		}))
 	}
 	loop := (&instrument.Snapshot{Identity: instrument.Identity{Loop: "a", Service: "api"}, Since: start, Time: testTime}).Summary()
@@ -175,19 +175,20 @@ func TestBinsAndLoopsOutliveTheStoreUntilTheyExpire(t *testing.T) {
 	check(t, s.Close())
 
 	s = open(t, path, week)
-	sameJSON(t, "loops", must(s.Loops(ctx, anyTime, 10)), []instrument.Summary{loop})
-	sameJSON(t, "first seen", must(s.FirstSeen(ctx, "a")), earlier.Start)
+	stored := timeline.StoredLoop{Summary: loop, FirstSeen: earlier.Start}
+	sameJSON(t, "loops", must(s.Loops(ctx, anyTime, 10)), []timeline.StoredLoop{stored})
+	sameJSON(t, "loop", must(s.Loop(ctx, "a")), stored)
 	bins := must(s.Bins(ctx, "a", time.Minute, start.Add(-time.Hour), start.Add(time.Second)))
 	if len(bins) != 2 || !bins[1].Start.Equal(start) {
 		t.Fatalf("got %v", bins)
 	}
-	if got, want := slices.Sorted(slices.Values(bins[1].Point)), slices.Sorted(slices.Values(api.MergePacked(long, short))); !bytes.Equal(got, want) {
-		t.Errorf("the two saves of one bin were not merged: %q", bins[1].Point)
+	if got, want := slices.Sorted(slices.Values(bins[1].Measures)), slices.Sorted(slices.Values(timeline.MergePacked(long, short))); !bytes.Equal(got, want) {
+		t.Errorf("the two saves of one bin were not merged: %q", bins[1].Measures)
 	}
 
 	for gone, after := range []time.Duration{5 * time.Hour, 7 * time.Hour, 49 * time.Hour, 8 * 24 * time.Hour} {
 		check(t, s.Expire(ctx, testTime.Add(after)))
-		for i, tier := range api.Tiers {
+		for i, tier := range timeline.Tiers {
 			if kept := len(must(s.Bins(ctx, "a", tier.Step, anyTime.From, anyTime.To))) > 0; kept != (i >= gone) {
 				t.Errorf("after %s, bins of %s kept: %t", after, tier.Step, kept)
 			}
@@ -226,13 +227,13 @@ func flood(t *testing.T, s *Store, n int, each func()) (last *instrument.Event) 
 func TestSizeLimitDropsTheOldestEventsAndSparesTheSeries(t *testing.T) {
 	path, ctx := newPath(t), t.Context()
 	s := open(t, path, Limits{Age: week.Age, Bytes: SmallestSize})
-	check(t, s.SaveBins([]api.Bin{{Loop: "a", Step: time.Minute, Start: testTime.Truncate(time.Minute), Point: busyFor(time.Second)}}))
+	check(t, s.SaveBins([]timeline.Bin{{Loop: "a", Step: time.Minute, Start: testTime.Truncate(time.Minute), Measures: busyFor(time.Second)}}))
 	last := flood(t, s, 250, func() {
 		if size := folderSize(t, path); size > SmallestSize {
 			t.Fatalf("the folder holds %d bytes", size)
 		}
 	})
-	events := must(s.Events(ctx, anyTime, api.Cursor{}, 1000))
+	events := must(s.Events(ctx, anyTime, timeline.Cursor{}, 1000))
 	if len(events) < 40 || len(events) == 250 || events[0].ID != last.ID || events[len(events)-1].DurationMS != last.DurationMS-float64(len(events)-1) {
 		t.Errorf("kept %d events, which are not the newest", len(events))
 	}
@@ -251,9 +252,9 @@ func TestSizeLimitDropsTheOldestEventsAndSparesTheSeries(t *testing.T) {
 func TestSizeLimitDropsTheOldestSeriesAndSparesTheEvents(t *testing.T) {
 	s, ctx := open(t, newPath(t), Limits{Age: week.Age, Bytes: SmallestSize}), t.Context()
 	event := flood(t, s, 1, func() {})
-	var bins []api.Bin
+	var bins []timeline.Bin
 	for n := 2000; n > 0; n-- {
-		bins = append(bins, api.Bin{Loop: "a", Step: time.Minute, Start: testTime.Truncate(time.Minute).Add(-time.Duration(n) * time.Minute), Point: make([]byte, 1200)})
+		bins = append(bins, timeline.Bin{Loop: "a", Step: time.Minute, Start: testTime.Truncate(time.Minute).Add(-time.Duration(n) * time.Minute), Measures: make([]byte, 1200)})
 	}
 	check(t, s.SaveBins(bins))
 	kept := must(s.Bins(ctx, "a", time.Minute, anyTime.From, anyTime.To))

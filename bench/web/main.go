@@ -6,16 +6,16 @@
 package main
 
 import (
-	"context"
-	"io"
 	"log"
+	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/loopscope/loopscope/agent/history"
 	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/bench/measure"
-	"github.com/loopscope/loopscope/dashboard/serve"
+	"github.com/loopscope/loopscope/dashboard"
 	"github.com/loopscope/loopscope/instrument"
 )
 
@@ -46,16 +46,12 @@ func main() {
 
 // site serves a source as the agent does, with a new history on disk.
 func site(scratch string, source instrument.Source) (url string, stop func()) {
-	s := measure.Must(serve.Open(serve.Config{
-		Listen: "127.0.0.1:0", DataDir: measure.Must(os.MkdirTemp(scratch, "data")), History: limits,
-		API: api.Options{Token: token}, Log: io.Discard,
-	}))
-	ctx, cancel := context.WithCancel(context.Background())
-	served := make(chan error)
-	go func() { served <- s.Serve(ctx, source, nil) }()
-	return s.URL(), func() {
-		cancel()
-		measure.Check(<-served)
-		s.Close()
+	store := measure.Must(history.Open(filepath.Join(measure.Must(os.MkdirTemp(scratch, "data")), "history.db"), limits))
+	handler := dashboard.New(source, api.Options{Token: token, History: store})
+	server := httptest.NewServer(handler)
+	return server.URL, func() {
+		handler.Close()
+		server.Close()
+		measure.Check(store.Close())
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/bench/measure"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 const (
@@ -25,11 +26,11 @@ const (
 
 // fill stores what seven days of watching the fleet leave behind.
 func fill(store *history.Store, loops *fleet, now time.Time) {
-	for _, tier := range api.Tiers {
+	for _, tier := range timeline.Tiers {
 		for at := now.Add(-cmp.Or(tier.Keep, limits.Age)).Truncate(tier.Step); at.Before(now); at = at.Add(tier.Step) {
-			var bins []api.Bin
+			var bins []timeline.Bin
 			for _, l := range loops.loops {
-				bins = append(bins, api.Bin{Loop: l.Loop, Step: tier.Step, Start: at, Point: api.Between(l, loops.after(l, l.Time.Add(tier.Step)))})
+				bins = append(bins, timeline.Bin{Loop: l.Loop, Step: tier.Step, Start: at, Measures: timeline.Between(l, loops.after(l, l.Time.Add(tier.Step)))})
 			}
 			measure.Check(store.SaveBins(bins))
 		}
@@ -59,7 +60,7 @@ func queries(scratch, path string) {
 	defer handler.Close()
 	server := httptest.NewServer(handler)
 	defer server.Close()
-	var some api.EventList
+	var some struct{ Events []instrument.Event }
 	measure.Check(json.NewDecoder(request(server.URL + "/api/v1/events?to=3d").Body).Decode(&some))
 
 	for _, query := range []string{

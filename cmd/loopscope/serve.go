@@ -12,23 +12,23 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
-	"github.com/loopscope/loopscope/api"
-	"github.com/loopscope/loopscope/dashboard/serve"
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/daemon"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 const defaultListen = "127.0.0.1:7070"
 
 // server is the dashboard and API of a command.
 type server struct {
-	config              serve.Config
+	config              daemon.Config
 	keepFor, keepAtMost string
-	site                *serve.Site
+	site                *daemon.Site
 }
 
 func (s *server) addFlags(flags *pflag.FlagSet) {
 	s.addListenFlags(flags)
-	flags.StringVar(&s.config.DataDir, "data-dir", serve.DefaultDataDir(), "`folder` for the tokens and the history")
+	flags.StringVar(&s.config.DataDir, "data-dir", daemon.DefaultDataDir(), "`folder` for the tokens and the history")
 	flags.StringVar(&s.keepFor, "history", "7d", "how long history is kept, as an `age` such as 12h or 30d; 0 keeps it in memory only")
 	flags.StringVar(&s.keepAtMost, "history-size", "512MB", "the most disk `space` that history takes")
 }
@@ -43,7 +43,8 @@ func (s *server) addListenFlags(flags *pflag.FlagSet) {
 // open binds the port, locks the data folder, and makes or reads the tokens.
 func (s *server) open() (err error) {
 	if s.config.DataDir != "" {
-		if s.config.History.Age, err = api.ParseAge(s.keepFor); err != nil || s.config.History.Age < 0 {
+		s.config.History.Age, err = timeline.ParseAge(s.keepFor)
+		if err != nil || s.config.History.Age < 0 {
 			return fmt.Errorf("--history %q is not an age; write it like 12h or 7d", s.keepFor)
 		}
 		size, err := humanize.ParseBytes(s.keepAtMost)
@@ -54,7 +55,7 @@ func (s *server) open() (err error) {
 	}
 	s.config.API.Token, s.config.API.MetricsToken = os.Getenv("LOOPSCOPE_TOKEN"), os.Getenv("LOOPSCOPE_METRICS_TOKEN")
 	s.config.Log = stderr
-	s.site, err = serve.Open(s.config)
+	s.site, err = daemon.Open(s.config)
 	return err
 }
 

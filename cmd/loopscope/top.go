@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/daemon"
 	"github.com/loopscope/loopscope/cmd/loopscope/internal/top"
-	"github.com/loopscope/loopscope/dashboard/serve"
 )
 
 func topCommand() *cobra.Command {
@@ -22,14 +22,14 @@ func topCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
-			options.Token = serve.CleanToken(os.Getenv("LOOPSCOPE_TOKEN"))
-			options.LocalToken = func() (string, error) { return serve.ReadToken(dataDir) }
+			options.Token = daemon.CleanToken(os.Getenv("LOOPSCOPE_TOKEN"))
+			options.LocalToken = func() (string, error) { return daemon.ReadToken(dataDir) }
 			return top.Run(ctx, options, os.Stdin, os.Stdout)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.URL, "url", "http://"+defaultListen, "`address` of the agent's dashboard")
-	flags.StringVar(&dataDir, "data-dir", serve.DefaultDataDir(), "the agent's data `folder`, for its token")
+	flags.StringVar(&dataDir, "data-dir", daemon.DefaultDataDir(), "the agent's data `folder`, for its token")
 	flags.BoolVar(&options.Once, "once", false, "print the whole table once, as when the output is not a terminal")
 	return cmd
 }

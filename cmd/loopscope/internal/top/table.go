@@ -6,8 +6,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 const (
@@ -27,7 +27,7 @@ var bars = strings.NewReplacer(
 
 // table returns a heading and one line for each loop. Nothing that a watched program chose can
 // reach the terminal as a control character.
-func table(loops []api.Loop, now time.Time, coloured bool) []string {
+func table(loops []timeline.Loop, now time.Time, coloured bool) []string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintf(w, "STATE\tLOOP\tPID\tRUNTIME\tLAST %d S\tUTIL\tLAG P99\tPOOL\tLAST STALL\n", stripSeconds)
@@ -52,7 +52,7 @@ func table(loops []api.Loop, now time.Time, coloured bool) []string {
 	return lines
 }
 
-func row(l api.Loop, now time.Time) []string {
+func row(l timeline.Loop, now time.Time) []string {
 	name := []rune(strings.TrimSuffix(l.Service+"/"+l.Thread, "/"))
 	if len(name) > nameWidth {
 		name = append(name[:nameWidth-1], '…')

@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/cmd/loopscope/internal/console"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
 const (
@@ -96,6 +96,12 @@ func (c *client) follow(ctx context.Context, out *console.File) error {
 	}
 }
 
+// loopList is a page of the API's loops.
+type loopList struct {
+	Loops []timeline.Loop `json:"loops"`
+	Next  string          `json:"next"`
+}
+
 type client struct {
 	base  *url.URL
 	token string
@@ -120,10 +126,11 @@ func newClient(options Options) (*client, error) {
 }
 
 // loops returns the worst loops, or all of them in pages of limit.
-func (c *client) loops(ctx context.Context, limit int, all bool) (loops []api.Loop, err error) {
+func (c *client) loops(ctx context.Context, limit int, all bool) (loops []timeline.Loop, err error) {
 	for cursor := "0"; cursor != ""; {
 		page, err := c.page(ctx, url.Values{"limit": {fmt.Sprint(limit)}, "cursor": {cursor}})
-		if loops = append(loops, page.Loops...); err != nil || !all {
+		loops = append(loops, page.Loops...)
+		if err != nil || !all {
 			return loops, err
 		}
 		cursor = page.Next
@@ -131,7 +138,7 @@ func (c *client) loops(ctx context.Context, limit int, all bool) (loops []api.Lo
 	return loops, nil
 }
 
-func (c *client) page(ctx context.Context, query url.Values) (list api.LoopList, err error) {
+func (c *client) page(ctx context.Context, query url.Values) (list loopList, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	address := c.base.JoinPath("api/v1/loops")
@@ -149,7 +156,8 @@ func (c *client) page(ctx context.Context, query url.Values) (list api.LoopList,
 	if response.StatusCode == http.StatusUnauthorized {
 		return list, errors.New("the agent wants its token; set LOOPSCOPE_TOKEN, or run top with sudo and the agent's --data-dir")
 	}
-	if response.StatusCode != http.StatusOK || json.NewDecoder(response.Body).Decode(&list) != nil {
+	err = json.NewDecoder(response.Body).Decode(&list)
+	if response.StatusCode != http.StatusOK || err != nil {
 		return list, fmt.Errorf("%s answered %s with no list of loops; check --url", c.base.Redacted(), response.Status)
 	}
 	return list, nil

@@ -14,25 +14,25 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
 
-func loopNamed(service string, liveness instrument.Liveness) api.Loop {
-	return api.Loop{Summary: instrument.Summary{Identity: instrument.Identity{Service: service, PID: 42, Runtime: "node"}, Liveness: liveness}}
+func loopNamed(service string, liveness instrument.Liveness) timeline.Loop {
+	return timeline.Loop{Summary: instrument.Summary{Identity: instrument.Identity{Service: service, PID: 42, Runtime: "node"}, Liveness: liveness}}
 }
 
 func TestTable(t *testing.T) {
 	now := time.Now()
 	stalled, shared := loopNamed("api\x1b[2J\n", instrument.LiveStalled), loopNamed("proxy", instrument.LiveRunning)
-	stalled.Pulse = api.Pulse{
-		Now: &api.Vitals{Utilization: new(0.5), LagMS: new(340.0), PoolQueued: new(9), Starved: true}, Heartbeat: ".09S",
-		LastStall: &api.Trouble{State: instrument.Ongoing, Start: now.Add(-2 * time.Second), DurationMS: 101, Cause: instrument.CauseIO},
+	stalled.Pulse = timeline.Pulse{
+		Now: &timeline.Vitals{Utilization: new(0.5), LagMS: new(340.0), PoolQueued: new(9), Starved: true}, Heartbeat: ".09S",
+		LastStall: &timeline.Trouble{State: instrument.Ongoing, Start: now.Add(-2 * time.Second), DurationMS: 101, Cause: instrument.CauseIO},
 	}
 	want := `STATE    LOOP          PID  RUNTIME  LAST 15 S        UTIL  LAG P99  POOL       LAST STALL
 stalled  api\x1b[2J\n  42   node                 ▁█!  50%   340 ms   9 starved  2.0 s io, going on
 running  proxy         42   node                      -     -        -          -`
-	if got := strings.Join(table([]api.Loop{stalled, shared}, now, false), "\n"); got != want {
+	if got := strings.Join(table([]timeline.Loop{stalled, shared}, now, false), "\n"); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
@@ -40,7 +40,7 @@ running  proxy         42   node                      -     -        -          
 // agent lists one loop on each of two pages.
 func agent(t *testing.T) *httptest.Server {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		list := api.LoopList{Loops: []api.Loop{loopNamed("page"+r.FormValue("cursor"), instrument.LiveStalled)}}
+		list := loopList{Loops: []timeline.Loop{loopNamed("page"+r.FormValue("cursor"), instrument.LiveStalled)}}
 		if r.FormValue("cursor") == "0" {
 			list.Next = "1"
 		}

@@ -10,18 +10,27 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/timeline"
 )
+
+// patience is how long an event is held back for the history to store it.
+const patience = time.Second
+
+func saved(history timeline.History) []*instrument.Event {
+	events, _ := history.Events(context.Background(), timeline.Filter{To: time.Now().Add(time.Hour)}, timeline.Cursor{}, 100) // memory never fails
+	return events
+}
 
 // disk is a history whose writes can be made to fail or to wait.
 type disk struct {
-	Memory
+	timeline.Memory
 	full atomic.Bool
-	gate chan struct{}
+	hold chan struct{}
 }
 
 func (d *disk) SaveEvents(events []*instrument.Event) error {
-	if d.gate != nil {
-		<-d.gate
+	if d.hold != nil {
+		<-d.hold
 	}
 	if d.full.Load() {
 		return errors.New("no room")
@@ -44,25 +53,25 @@ func TestAFullHistoryLosesNoEventThatMemoryCanHold(t *testing.T) {
 		later.DurationMS = 200
 		stall := from.Publish(later)
 		pass(0)
-		expect(t, "loops", services(fetch[LoopList](t, s, "/loops")), "a:stalled")
-		expect(t, "events", len(fetch[EventList](t, s, "/events").Events), 2)
-		expect(t, "the event", fetch[Explained](t, s, "/events/"+stall.ID).DurationMS, 200)
-		expect(t, "its problem", fetch[ProblemList](t, s, "/problems").Problems[0].TotalMS, 350)
-		expect(t, "status", fetch[Status](t, s, "/status").HistoryProblem, "no room")
+		expect(t, "loops", services(fetch[loopList](t, s, "/loops")), "a:stalled")
+		expect(t, "events", len(fetch[eventList](t, s, "/events").Events), 2)
+		expect(t, "the event", fetch[explained](t, s, "/events/"+stall.ID).DurationMS, 200)
+		expect(t, "its problem", fetch[problemList](t, s, "/problems").Problems[0].TotalMS, 350)
+		expect(t, "status", fetch[status](t, s, "/status").HistoryProblem, "no room")
 
 		pass(time.Minute)
 		history.full.Store(false)
-		pass(Tiers[0].Step)
-		expect(t, "saved after all", len(history.allEvents()), 2)
-		expect(t, "its problem, once", fetch[ProblemList](t, s, "/problems").Problems[0].TotalMS, 350)
-		expect(t, "status", fetch[Status](t, s, "/status").HistoryProblem, "")
+		pass(timeline.Tiers[0].Step)
+		expect(t, "saved after all", len(saved(history)), 2)
+		expect(t, "its problem, once", fetch[problemList](t, s, "/problems").Problems[0].TotalMS, 350)
+		expect(t, "status", fetch[status](t, s, "/status").HistoryProblem, "")
 		expect(t, "what the operator was told", fmt.Sprint(<-told, <-told, len(told)), "no room <nil> 0")
 	})
 }
 
 // cluttered is a history that cannot expire while it is stuck.
 type cluttered struct {
-	Memory
+	timeline.Memory
 	stuck atomic.Bool
 }
 
@@ -81,48 +90,60 @@ func TestAFailureToExpireIsToldThoughSavesWork(t *testing.T) {
 		s := start(t, from, Options{History: history, OnHistoryProblem: func(err error) { told <- err }})
 		from.Publish(stallOf(l, instrument.Ended, 150))
 		pass(5 * time.Minute) // with nobody reading what is told
-		expect(t, "events", len(history.allEvents()), 1)
-		expect(t, "status", fetch[Status](t, s, "/status").HistoryProblem, "delete old history: disk I/O error")
+		expect(t, "events", len(saved(history)), 1)
+		expect(t, "status", fetch[status](t, s, "/status").HistoryProblem, "delete old history: disk I/O error")
 
 		history.stuck.Store(false)
 		pass(time.Minute)
-		expect(t, "status", fetch[Status](t, s, "/status").HistoryProblem, "")
+		expect(t, "status", fetch[status](t, s, "/status").HistoryProblem, "")
 		expect(t, "what the operator was told", fmt.Sprint(<-told, <-told), "delete old history: disk I/O error <nil>")
 	})
 }
 
 func TestAnEventIsSavedBeforeItIsShownUnlessTheHistoryHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		from, history := new(source), &disk{gate: make(chan struct{})}
+		from, history := new(source), &disk{hold: make(chan struct{})}
 		l := from.add("a", instrument.LiveRunning)
 		s := start(t, from, Options{History: history})
 		stall := stallOf(l, instrument.Ongoing, 200)
 		from.Publish(stall)
-		pass(savePatience / 2)
-		expect(t, "shown while being saved", fetch[Loop](t, s, "/loops/a-loop").LastStall != nil, false)
-		pass(savePatience)
-		expect(t, "shown once patience is out", services(fetch[LoopList](t, s, "/loops")), "a:stalled")
-		expect(t, "status", fetch[Status](t, s, "/status").HistoryProblem, errHanging.Error())
+		pass(patience / 2)
+		expect(t, "shown while being saved", fetch[timeline.Loop](t, s, "/loops/a-loop").LastStall != nil, false)
+		pass(patience)
+		expect(t, "shown once patience is out", services(fetch[loopList](t, s, "/loops")), "a:stalled")
+		expect(t, "status", fetch[status](t, s, "/status").HistoryProblem, "the disk is not answering; events wait in memory until it does")
 
 		stall.State = instrument.Ended
 		from.Publish(stall)
 		pass(0)
-		expect(t, "the next report does not wait", fetch[Explained](t, s, "/events/"+stall.ID).State, instrument.Ended)
-		close(history.gate)
+		expect(t, "the next report does not wait", fetch[explained](t, s, "/events/"+stall.ID).State, instrument.Ended)
+		close(history.hold)
 		s.Close()
-		expect(t, "the last report is the one saved", history.allEvents()[0].State, instrument.Ended)
+		expect(t, "the last report is the one saved", saved(history)[0].State, instrument.Ended)
 	})
 }
 
 func TestALongHangIsSavedAsItGrows(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		from, history := new(source), new(Memory)
+		from, history := new(source), new(timeline.Memory)
 		l := from.add("a", instrument.LiveStalled)
 		start(t, from, Options{History: history})
 		stall := from.Publish(stallOf(l, instrument.Ongoing, 200))
 		from.change(func() { l.LastStall, l.Open = stall, time.Hour })
-		pass(2 * Tiers[0].Step)
-		expect(t, "length", history.allEvents()[0].Duration(), time.Hour)
+		pass(2 * timeline.Tiers[0].Step)
+		expect(t, "length", saved(history)[0].Duration(), time.Hour)
+	})
+}
+
+func TestStarvationGoesOnWhileTheQueueIsNotMeasured(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from := new(source)
+		l := from.add("a", instrument.LiveRunning)
+		l.Pool = &instrument.Pool{Threads: 4}
+		s := start(t, from, Options{})
+		from.Publish(instrument.Event{Type: instrument.PoolStarved, ID: instrument.NewID(), State: instrument.Ongoing, Start: time.Now(), Identity: l.Identity})
+		pass(time.Minute)
+		expect(t, "starved", fetch[timeline.Loop](t, s, "/loops/a-loop").Now.Starved, true)
 	})
 }
 
@@ -138,7 +159,7 @@ func TestASpinOrStarvationGrowsWhileTheLoopShowsIt(t *testing.T) {
 			from.Publish(begin)
 		}
 		lengths := func(query string) (minutes []float64) {
-			for _, p := range fetch[ProblemList](t, s, "/problems?"+query).Problems {
+			for _, p := range fetch[problemList](t, s, "/problems?"+query).Problems {
 				minutes = append(minutes, instrument.FromMs(p.TotalMS).Round(time.Minute).Minutes())
 			}
 			return minutes
@@ -152,14 +173,14 @@ func TestASpinOrStarvationGrowsWhileTheLoopShowsIt(t *testing.T) {
 		from.change(func() { l.Pool = &instrument.Pool{DepthKnown: true, Queued: 1} })
 		pass(time.Minute)
 		expect(t, "once over", fmt.Sprint(lengths("from=1h")), "[10 10]")
-		expect(t, "still starved", fetch[Loop](t, s, "/loops/a-loop").Now.Starved, false)
+		expect(t, "still starved", fetch[timeline.Loop](t, s, "/loops/a-loop").Now.Starved, false)
 	})
 }
 
 // slowDisk is a history that takes its time over each write of series.
-type slowDisk struct{ Memory }
+type slowDisk struct{ timeline.Memory }
 
-func (d *slowDisk) SaveBins(bins []Bin) error {
+func (d *slowDisk) SaveBins(bins []timeline.Bin) error {
 	time.Sleep(200 * time.Millisecond)
 	return d.Memory.SaveBins(bins)
 }
@@ -176,7 +197,7 @@ func TestLoopsThatExitOneAfterAnotherAreAllKept(t *testing.T) {
 			pass(time.Millisecond)
 		}
 		pass(time.Minute)
-		expect(t, "past loops", len(fetch[LoopList](t, s, "/loops?past=true").Loops), loops)
-		expect(t, "dropped", s.Drops()["unsaved_series"], 0)
+		expect(t, "past loops", len(fetch[loopList](t, s, "/loops?past=true").Loops), loops)
+		expect(t, "dropped", fetch[status](t, s, "/status").Drops["unsaved_series"], 0)
 	})
 }

@@ -1,4 +1,4 @@
-package api
+package timeline
 
 import (
 	"context"
@@ -20,53 +20,62 @@ type Series struct {
 	Columns map[string]map[string][]float32 `json:"columns" doc:"By family and name. A column that would be all zeros, or that was not measured, is left out."`
 }
 
-func (s *Server) getSeries(ctx context.Context, in *struct {
-	ByID
-	Range
-	Points int `query:"points" default:"300" minimum:"2" maximum:"2000" doc:"About the most steps to return."`
-}) (*reply[Series], error) {
-	from, to, err := in.bounds()
-	if err != nil {
-		return nil, err
-	}
-	loop, err := s.getLoop(ctx, &in.ByID)
-	if err != nil {
-		return nil, err
-	}
-	// The range shrinks to the loop's life.
-	end := loop.Body.Time
-	switch {
-	case loop.Body.Liveness == instrument.LiveExited:
-	case loop.Body.Now != nil: // the second under way has no reading yet
-		end = latestOf(end.Add(-tick/2), loop.Body.Start.Add(1))
-	default: // its summary may be as old as the coarsest step
-		end = earliestOf(end.Add(Tiers[len(Tiers)-1].Step), time.Now())
-	}
-	born := loop.Body.Start
-	if seen, _ := s.archive.history.FirstSeen(ctx, in.ID); !seen.IsZero() { // a failing history is reported below
-		born = earliestOf(born, seen)
-	}
+// Series returns what a loop did in the part of [from, to) that it lived through, in about so
+// many steps at most.
+func (t *Timeline) Series(ctx context.Context, loop *Loop, from, to time.Time, steps int) (Series, error) {
+	born, end := t.life(ctx, loop)
 	from, to = latestOf(from, born), earliestOf(to, end)
 	if !from.Before(to) {
-		return answer(Series{Start: from, StepS: 1, Watched: []bool{}, Columns: map[string]map[string][]float32{}})
+		return Series{Start: from, StepS: 1, Watched: []bool{}, Columns: map[string]map[string][]float32{}}, nil
 	}
 
-	bins, unsaved := s.monitor.recent(in.ID)
-	step := tick
-	if len(bins) == 0 || from.Before(bins[0].Start.Add(-3*tick)) {
-		storedStep, stored, err := s.storedBins(ctx, in.ID, from, to)
+	bins, unsaved := t.recent(loop.Loop)
+	step := readEvery
+	if len(bins) == 0 || from.Before(bins[0].Start.Add(-3*readEvery)) {
+		storedStep, stored, err := t.storedBins(ctx, loop.Loop, from, to)
+		err = t.noteRead(ctx, err)
 		switch {
-		case s.archive.read(ctx, err) == nil:
-			if step, bins = storedStep, append(stored, unsaved[0]); step != Tiers[0].Step {
-				bins = append(bins, unsaved[1])
-			}
+		case err == nil && storedStep == Tiers[0].Step:
+			step, bins = storedStep, append(stored, unsaved[0])
+		case err == nil:
+			step, bins = storedStep, append(stored, unsaved[:]...)
 		case len(bins) > 0 && bins[0].Start.Before(to): // the last minutes do not need the history
 			from = bins[0].Start
 		default:
-			return nil, unavailable(err)
+			return Series{}, err
 		}
 	}
-	return answer(tabulate(bins, from, to, step*(to.Sub(from)/step/time.Duration(in.Points+1)+1)))
+	return tabulate(bins, from, to, step*(to.Sub(from)/step/time.Duration(steps+1)+1)), nil
+}
+
+// life returns the span in which a loop may have readings.
+func (t *Timeline) life(ctx context.Context, loop *Loop) (born, end time.Time) {
+	born = loop.Start
+	if stored, _ := t.history.Loop(ctx, loop.Loop); stored != nil { // reading the bins reports a failing history
+		born = earliestOf(born, stored.FirstSeen)
+	}
+	switch {
+	case loop.Liveness == instrument.LiveExited:
+		return born, loop.Time
+	case loop.Now != nil: // the second under way has no reading yet
+		return born, latestOf(loop.Time.Add(-readEvery/2), loop.Start.Add(1))
+	}
+	// Its summary may be as old as the coarsest step.
+	return born, earliestOf(loop.Time.Add(Tiers[len(Tiers)-1].Step), time.Now())
+}
+
+// recent returns a loop's bins of one second, and what is unsaved in the history's first tier
+// and in its others.
+func (t *Timeline) recent(id string) (seconds []Bin, unsaved [2]Bin) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if w := t.loops[id]; w != nil {
+		seconds = w.seconds.bins(id)
+		for i, p := range w.unsaved {
+			unsaved[i] = p.bin(id, readEvery, t.booked)
+		}
+	}
+	return seconds, unsaved
 }
 
 func latestOf(a, b time.Time) time.Time {
@@ -85,18 +94,20 @@ func earliestOf(a, b time.Time) time.Time {
 
 // storedBins reads the finest tier that suits the range. A history that is short of room drops
 // fine bins early, so a coarser tier is taken if it reaches further back.
-func (s *Server) storedBins(ctx context.Context, loop string, from, to time.Time) (step time.Duration, bins []Bin, err error) {
+func (t *Timeline) storedBins(ctx context.Context, loop string, from, to time.Time) (step time.Duration, bins []Bin, err error) {
 	reach := to
 	for _, tier := range Tiers {
 		if tier.Keep != 0 && (time.Since(from) > tier.Keep+time.Minute || to.Sub(from) > mostBins*tier.Step) {
 			continue
 		}
-		found, err := s.archive.history.Bins(ctx, loop, tier.Step, from.Truncate(tier.Step), to)
+		found, err := t.history.Bins(ctx, loop, tier.Step, from.Truncate(tier.Step), to)
 		if err != nil {
 			return 0, nil, err
 		}
-		if step == 0 || len(found) > 0 && !found[0].Start.Add(tier.Step).After(reach) {
-			if step, bins = tier.Step, found; len(found) > 0 {
+		reachesFurther := len(found) > 0 && !found[0].Start.Add(tier.Step).After(reach)
+		if step == 0 || reachesFurther {
+			step, bins = tier.Step, found
+			if len(found) > 0 {
 				reach = found[0].Start
 			}
 		}
@@ -115,11 +126,11 @@ func tabulate(bins []Bin, from, to time.Time, step time.Duration) Series {
 	columns := map[measure][]float32{}
 	for _, bin := range bins {
 		i := int(bin.Start.Sub(start) / step)
-		if bin.Start.Before(start) || i >= steps || len(bin.Point) == 0 {
+		if bin.Start.Before(start) || i >= steps || len(bin.Measures) == 0 {
 			continue
 		}
 		series.Watched[i] = true
-		for m, value := range bin.Point.measures() {
+		for m, value := range bin.Measures.all() {
 			column := columns[m]
 			if column == nil {
 				column = make([]float32, steps)

@@ -1,9 +1,10 @@
-package api
+package timeline
 
 import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,21 +25,25 @@ type History interface {
 
 	// Event returns an event whole.
 	Event(ctx context.Context, id string) (*instrument.Event, error)
-	// Events returns up to limit events from after the cursor, in the order of [NewestFirst],
-	// each as [Brief] makes it.
+	// Events returns up to limit events from after the cursor, in the order of [newestFirst],
+	// each as [brief] makes it.
 	Events(ctx context.Context, filter Filter, after Cursor, limit int) ([]*instrument.Event, error)
-	// Problems groups events by fingerprint and returns the first in the order of [WorstFirst].
+	// Problems groups events by fingerprint and returns the first in the order of [worstFirst].
 	Problems(ctx context.Context, filter Filter, limit int) ([]*Problem, error)
-	// Loop returns a loop's last summary.
-	Loop(ctx context.Context, id string) (*instrument.Summary, error)
-	// FirstSeen returns the earliest start among a loop's summaries, or the zero time. A loop
-	// starts anew, under the same ID, with each run of the agent.
-	FirstSeen(ctx context.Context, id string) (time.Time, error)
+	// Loop returns what is stored of a loop.
+	Loop(ctx context.Context, id string) (*StoredLoop, error)
 	// Loops returns the first loops that were watched in the filter's range and are of its
 	// service, those seen last first.
-	Loops(ctx context.Context, filter Filter, limit int) ([]instrument.Summary, error)
+	Loops(ctx context.Context, filter Filter, limit int) ([]*StoredLoop, error)
 	// Bins returns a loop's bins of one step that start in [from, to), oldest first.
 	Bins(ctx context.Context, loop string, step time.Duration, from, to time.Time) ([]Bin, error)
+}
+
+// StoredLoop is a loop's last summary, and the earliest start among its summaries. A loop starts
+// anew, under the same ID, with each run of the agent.
+type StoredLoop struct {
+	instrument.Summary
+	FirstSeen time.Time
 }
 
 // Tier is one resolution at which series are kept.
@@ -53,10 +58,10 @@ var Tiers = [...]Tier{{10 * time.Second, 6 * time.Hour}, {time.Minute, 48 * time
 
 // Bin is what one loop did in the Step that begins at Start, a multiple of Step.
 type Bin struct {
-	Loop  string
-	Step  time.Duration
-	Start time.Time
-	Point Packed
+	Loop     string
+	Step     time.Duration
+	Start    time.Time
+	Measures Packed
 }
 
 // Filter chooses the events that overlap [From, To) and match every string that is not empty.
@@ -73,26 +78,27 @@ func (f *Filter) matches(e *instrument.Event) bool {
 
 func is(wanted, value string) bool { return wanted == "" || wanted == value }
 
-// Cursor is a place in the order of [NewestFirst]. The zero value is before every event.
+// Cursor is a place in the order of [newestFirst]. The zero value is before every event.
 type Cursor struct {
 	StartMicro int64
 	ID         string
 }
 
-func cursorAt(e *instrument.Event) Cursor { return Cursor{e.Start.UnixMicro(), e.ID} }
+// CursorAt returns the place of e.
+func CursorAt(e *instrument.Event) Cursor { return Cursor{e.Start.UnixMicro(), e.ID} }
 
 func (c Cursor) compare(other Cursor) int {
 	return cmp.Or(cmp.Compare(other.StartMicro, c.StartMicro), strings.Compare(other.ID, c.ID))
 }
 
-// NewestFirst orders events by descending start, to the microsecond, and then descending ID.
-func NewestFirst(a, b *instrument.Event) int { return cursorAt(a).compare(cursorAt(b)) }
+// newestFirst orders events by descending start, to the microsecond, and then descending ID.
+func newestFirst(a, b *instrument.Event) int { return CursorAt(a).compare(CursorAt(b)) }
 
-// Brief returns e without its bulky parts: its samples and its flight record.
-func Brief(e *instrument.Event) *instrument.Event {
-	brief := *e
-	brief.Samples, brief.Flight = nil, nil
-	return &brief
+// brief returns e without its bulky parts: its samples and its flight record.
+func brief(e *instrument.Event) *instrument.Event {
+	short := *e
+	short.Samples, short.Flight = nil, nil
+	return &short
 }
 
 // Problem is the events that share a fingerprint: the same fault, again and again.
@@ -107,11 +113,11 @@ type Problem struct {
 
 // ProblemOf returns the problem that consists of e alone.
 func ProblemOf(e *instrument.Event) *Problem {
-	return &Problem{e.Fingerprint, max(e.Count, 1), cmp.Or(e.TotalMS, e.DurationMS), e.Start, e.Start, Brief(e)}
+	return &Problem{e.Fingerprint, max(e.Count, 1), cmp.Or(e.TotalMS, e.DurationMS), e.Start, e.Start, brief(e)}
 }
 
-// WorstFirst orders problems by descending time lost, and then by fingerprint.
-func WorstFirst(a, b *Problem) int {
+// worstFirst orders problems by descending time lost, and then by fingerprint.
+func worstFirst(a, b *Problem) int {
 	return cmp.Or(cmp.Compare(b.TotalMS, a.TotalMS), strings.Compare(a.Fingerprint, b.Fingerprint))
 }
 
@@ -136,11 +142,21 @@ func rank(problems []*Problem, limit int) []*Problem {
 		}
 		return true
 	})
-	return first(problems, WorstFirst, limit)
+	return first(problems, worstFirst, limit)
 }
 
 // first sorts items and returns up to limit of them.
 func first[T any](items []T, order func(a, b T) int, limit int) []T {
 	slices.SortFunc(items, order)
 	return items[:min(limit, len(items))]
+}
+
+// ParseAge is [time.ParseDuration] that also takes a whole number of days, such as "7d".
+func ParseAge(text string) (time.Duration, error) {
+	if number, ok := strings.CutSuffix(text, "d"); ok {
+		if days, err := strconv.ParseUint(number, 10, 16); err == nil {
+			return time.Duration(days) * 24 * time.Hour, nil
+		}
+	}
+	return time.ParseDuration(text)
 }

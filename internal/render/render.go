@@ -1,36 +1,22 @@
-package api
+// Package render writes an event for use elsewhere: as text for a ticket, and as a pprof profile.
+package render
 
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
 	"github.com/google/pprof/profile"
 
 	"github.com/loopscope/loopscope/instrument"
 )
 
-type file struct {
-	ContentType string `header:"Content-Type"`
-	Body        []byte
-}
-
-func (s *Server) getText(ctx context.Context, in *ByID) (*file, error) {
-	e, err := s.findEvent(ctx, in.ID)
-	if err != nil {
-		return nil, err
-	}
-	return &file{"text/plain; charset=utf-8", ticket(e, s.host)}, nil
-}
-
-// ticket writes an event as plain text. Every line is [instrument.Printable].
-func ticket(e *instrument.Event, host string) []byte {
+// Text writes an event as plain text. Every line is [instrument.Printable].
+func Text(e *instrument.Event, host string) []byte {
 	var b bytes.Buffer
 	line := func(format string, args ...any) {
 		b.WriteString(instrument.Printable(fmt.Sprintf(format, args...)) + "\n")
@@ -72,7 +58,7 @@ func ticket(e *instrument.Event, host string) []byte {
 	}
 	field("Time", strings.Join(spent, ", "))
 	field("Syscall", e.Syscall, e.Target)
-	field("Advice", advice(e))
+	field("Advice", e.Advice)
 	field("Event", e.ID)
 	field("Note", e.StackNote)
 	stack("Stack, innermost first (* is your code):", e.Stack)
@@ -82,21 +68,8 @@ func ticket(e *instrument.Event, host string) []byte {
 	return b.Bytes()
 }
 
-func (s *Server) getProfile(ctx context.Context, in *ByID) (*file, error) {
-	e, err := s.findEvent(ctx, in.ID)
-	if err != nil {
-		return nil, err
-	}
-	if len(e.Samples)+len(e.Stack) == 0 {
-		return nil, huma.Error404NotFound("this event has no samples")
-	}
-	var b bytes.Buffer
-	err = profileOf(e).Write(&b)
-	return &file{"application/octet-stream", b.Bytes()}, err
-}
-
-// profileOf returns an event's samples as a profile. A stack without samples counts as one.
-func profileOf(e *instrument.Event) *profile.Profile {
+// Profile returns an event's samples as a profile. A stack without samples counts as one.
+func Profile(e *instrument.Event) *profile.Profile {
 	p := &profile.Profile{
 		SampleType: []*profile.ValueType{{Type: "samples", Unit: "count"}},
 		TimeNanos:  e.Start.UnixNano(), DurationNanos: int64(e.Duration()), Comments: []string{e.Summary},

@@ -1,4 +1,4 @@
-package api
+package timeline
 
 import (
 	"encoding/binary"
@@ -7,36 +7,36 @@ import (
 	"time"
 )
 
-// seconds holds a loop's last liveSeconds points. A host may have thousands of these, so a
+// seconds holds a loop's last liveSeconds readings. A host may have thousands of these, so a
 // measure takes two or three bytes, and a time is kept to the microsecond.
 type seconds struct {
-	// measures lists each measure that the loop has had.
-	measures []measure
+	// known lists each measure that the loop has had.
+	known []measure
 	// sizes has the length of each record in data, oldest first.
 	sizes []uint32
 	// A record is its Unix time, and then each measure's index and value, all as varints.
 	data []byte
 }
 
-func (s *seconds) add(p point, at time.Time) {
+func (s *seconds) add(p measures, at time.Time) {
 	if len(s.sizes) == liveSeconds {
 		s.data = slices.Delete(s.data, 0, int(s.sizes[0]))
 	}
 	begin := len(s.data)
 	s.data = binary.AppendUvarint(s.data, uint64(at.Unix()))
 	for m, value := range p {
-		i := slices.Index(s.measures, m)
+		i := slices.Index(s.known, m)
 		if i < 0 {
-			i, s.measures = len(s.measures), append(s.measures, m)
+			i, s.known = len(s.known), append(s.known, m)
 		}
 		s.data = binary.AppendUvarint(binary.AppendUvarint(s.data, uint64(i)), toFixed(value))
 	}
 	s.sizes = push(s.sizes, uint32(len(s.data)-begin))
 }
 
-// bins returns the points, oldest first.
+// bins returns a bin for each second, oldest first.
 func (s *seconds) bins(loop string) []Bin {
-	bins, p, rest := make([]Bin, len(s.sizes)), point{}, s.data
+	bins, p, rest := make([]Bin, len(s.sizes)), measures{}, s.data
 	next := func() uint64 {
 		number, size := binary.Uvarint(rest)
 		rest = rest[size:]
@@ -47,10 +47,10 @@ func (s *seconds) bins(loop string) []Bin {
 		after := len(rest) - int(size)
 		at := time.Unix(int64(next()), 0)
 		for len(rest) > after {
-			m := s.measures[next()]
+			m := s.known[next()]
 			p[m] = fromFixed(next())
 		}
-		bins[i] = p.bin(loop, tick, at)
+		bins[i] = p.bin(loop, readEvery, at)
 	}
 	return bins
 }

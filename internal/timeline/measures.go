@@ -1,4 +1,4 @@
-package api
+package timeline
 
 import (
 	"encoding/binary"
@@ -47,10 +47,10 @@ type measure struct {
 	name   string
 }
 
-// point is what a loop did in some span of time. A sum of zero is left out.
-type point map[measure]float64
+// measures holds what a loop did in some span of time. A sum of zero is left out.
+type measures map[measure]float64
 
-func (p point) add(f family, name string, value float64) {
+func (p measures) add(f family, name string, value float64) {
 	if m := (measure{f, name}); families[f].peak {
 		p[m] = max(p[m], value)
 	} else if value > 0 {
@@ -58,8 +58,8 @@ func (p point) add(f family, name string, value float64) {
 	}
 }
 
-func (p point) merge(other Packed) {
-	for m, value := range other.measures() {
+func (p measures) merge(other Packed) {
+	for m, value := range other.all() {
 		p.add(m.family, m.name, value)
 	}
 }
@@ -68,7 +68,7 @@ func (p point) merge(other Packed) {
 // a byte for its family, a byte for its name's length, its name, and a little-endian float32.
 type Packed []byte
 
-func (p point) pack() Packed {
+func (p measures) pack() Packed {
 	size := 0
 	for m := range p {
 		size += 6 + len(m.name)
@@ -82,9 +82,9 @@ func (p point) pack() Packed {
 	return packed
 }
 
-// measures skips unknown families and values that JSON could not carry, and stops where the
-// bytes fall short.
-func (p Packed) measures() iter.Seq2[measure, float64] {
+// all yields each measure. It skips unknown families and values that JSON could not carry, and
+// stops where the bytes fall short.
+func (p Packed) all() iter.Seq2[measure, float64] {
 	return func(yield func(measure, float64) bool) {
 		text := string(p) // the names share this one copy
 		for at := 0; at+2 <= len(p); {
@@ -93,10 +93,11 @@ func (p Packed) measures() iter.Seq2[measure, float64] {
 				return
 			}
 			value := float64(math.Float32frombits(binary.LittleEndian.Uint32(p[end:])))
-			if f < familyCount && value >= 0 && value <= math.MaxFloat32 && !yield(measure{f, text[at+2 : end]}, value) {
+			name, usable := text[at+2:end], f < familyCount && value >= 0 && value <= math.MaxFloat32
+			at = end + 4
+			if usable && !yield(measure{f, name}, value) {
 				return
 			}
-			at = end + 4
 		}
 	}
 }
@@ -106,7 +107,7 @@ func MergePacked(a, b Packed) Packed {
 	if len(a) == 0 {
 		return b
 	}
-	p := point{}
+	p := measures{}
 	p.merge(a)
 	p.merge(b)
 	return p.pack()
@@ -114,7 +115,7 @@ func MergePacked(a, b Packed) Packed {
 
 // Between returns what a loop did from one snapshot to a later one.
 func Between(then, now *instrument.Snapshot) Packed {
-	p := point{}
+	p := measures{}
 	p.observe(then, now)
 	return p.pack()
 }
@@ -131,7 +132,7 @@ var bands = func() (names [instrument.Buckets]string) {
 }()
 
 // observe adds what a loop did from one snapshot to a later one.
-func (p point) observe(then, now *instrument.Snapshot) {
+func (p measures) observe(then, now *instrument.Snapshot) {
 	p.add(turns, "iterations", grew(then.Iterations, now.Iterations))
 	p.add(turns, "events", grew(then.Events, now.Events))
 	if now.SharedPoller {
@@ -176,7 +177,7 @@ func (p point) observe(then, now *instrument.Snapshot) {
 	}
 }
 
-func (p point) observePoll(then, now *instrument.PollStats) {
+func (p measures) observePoll(then, now *instrument.PollStats) {
 	p.add(timeouts, "zero", grew(then.Zero, now.Zero))
 	p.add(timeouts, "finite", grew(then.Finite, now.Finite))
 	p.add(timeouts, "infinite", grew(then.Infinite, now.Infinite))
@@ -191,7 +192,7 @@ func (p point) observePoll(then, now *instrument.PollStats) {
 	}
 }
 
-func (p point) observePool(then, now *instrument.Pool) {
+func (p measures) observePool(then, now *instrument.Pool) {
 	if now == nil {
 		return
 	}
@@ -216,7 +217,7 @@ func (p point) observePool(then, now *instrument.Pool) {
 	}
 }
 
-func (p point) addPeaks(f family, h *instrument.Histogram) {
+func (p measures) addPeaks(f family, h *instrument.Histogram) {
 	p.add(f, "p99", instrument.Ms(h.Quantile(0.99)))
 	p.add(f, "max", instrument.Ms(h.Max))
 }
@@ -236,6 +237,6 @@ func since(then, now *instrument.Histogram) (h instrument.Histogram) {
 }
 
 // bin returns p as the bin of a step that holds the time at.
-func (p point) bin(loop string, step time.Duration, at time.Time) Bin {
+func (p measures) bin(loop string, step time.Duration, at time.Time) Bin {
 	return Bin{loop, step, at.Truncate(step), p.pack()}
 }

@@ -1,4 +1,4 @@
-package api
+package timeline
 
 import (
 	"context"
@@ -21,13 +21,8 @@ const (
 type Memory struct {
 	mu     sync.Mutex
 	events latest[string, *instrument.Event]
-	loops  latest[string, remembered]
+	loops  latest[string, StoredLoop]
 	bins   map[time.Duration]*latest[binKey, Packed]
-}
-
-type remembered struct {
-	instrument.Summary
-	firstSeen time.Time
 }
 
 type binKey struct {
@@ -41,8 +36,8 @@ type latest[K comparable, V any] struct {
 	order  []K
 }
 
-// put stores a value and reports whether another was forgotten to make room.
-func (l *latest[K, V]) put(key K, value V, limit int) (forgot bool) {
+// put stores a value and returns how many others were forgotten to make room.
+func (l *latest[K, V]) put(key K, value V, limit int) (forgot uint64) {
 	if l.values == nil {
 		l.values = map[K]V{}
 	}
@@ -50,11 +45,12 @@ func (l *latest[K, V]) put(key K, value V, limit int) (forgot bool) {
 		l.order = append(l.order, key)
 	}
 	l.values[key] = value
-	if forgot = len(l.order) > limit; forgot {
-		delete(l.values, l.order[0])
-		l.order = l.order[1:]
+	if len(l.order) <= limit {
+		return 0
 	}
-	return forgot
+	delete(l.values, l.order[0])
+	l.order = l.order[1:]
+	return 1
 }
 
 // SaveEvents implements [History].
@@ -68,9 +64,7 @@ func (m *Memory) keep(events []*instrument.Event) (forgot uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, e := range events {
-		if m.events.put(e.ID, e, memoryEvents) {
-			forgot++
-		}
+		forgot += m.events.put(e.ID, e, memoryEvents)
 	}
 	return forgot
 }
@@ -100,9 +94,9 @@ func (m *Memory) SaveLoops(loops []instrument.Summary) error {
 	for _, loop := range loops {
 		firstSeen := loop.Start
 		if before, ok := m.loops.values[loop.Loop]; ok {
-			firstSeen = earliestOf(firstSeen, before.firstSeen)
+			firstSeen = earliestOf(firstSeen, before.FirstSeen)
 		}
-		m.loops.put(loop.Loop, remembered{loop, firstSeen}, memoryLoops)
+		m.loops.put(loop.Loop, StoredLoop{loop, firstSeen}, memoryLoops)
 	}
 	return nil
 }
@@ -119,7 +113,7 @@ func (m *Memory) SaveBins(bins []Bin) error {
 			m.bins[bin.Step] = new(latest[binKey, Packed])
 		}
 		tier, key := m.bins[bin.Step], binKey{bin.Loop, bin.Start.Unix()}
-		tier.put(key, MergePacked(tier.values[key], bin.Point), memoryBins)
+		tier.put(key, MergePacked(tier.values[key], bin.Measures), memoryBins)
 	}
 	return nil
 }
@@ -137,10 +131,10 @@ func (m *Memory) Event(_ context.Context, id string) (*instrument.Event, error) 
 // Events implements [History].
 func (m *Memory) Events(_ context.Context, filter Filter, after Cursor, limit int) ([]*instrument.Event, error) {
 	events := first(slices.DeleteFunc(m.allEvents(), func(e *instrument.Event) bool {
-		return !filter.matches(e) || after != Cursor{} && after.compare(cursorAt(e)) >= 0
-	}), NewestFirst, limit)
+		return !filter.matches(e) || after != Cursor{} && after.compare(CursorAt(e)) >= 0
+	}), newestFirst, limit)
 	for i, e := range events {
-		events[i] = Brief(e)
+		events[i] = brief(e)
 	}
 	return events, nil
 }
@@ -157,33 +151,26 @@ func (m *Memory) Problems(_ context.Context, filter Filter, limit int) ([]*Probl
 }
 
 // Loop implements [History].
-func (m *Memory) Loop(_ context.Context, id string) (*instrument.Summary, error) {
+func (m *Memory) Loop(_ context.Context, id string) (*StoredLoop, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if loop, ok := m.loops.values[id]; ok {
-		return &loop.Summary, nil
+		return &loop, nil
 	}
 	return nil, nil
 }
 
-// FirstSeen implements [History].
-func (m *Memory) FirstSeen(_ context.Context, id string) (time.Time, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.loops.values[id].firstSeen, nil
-}
-
 // Loops implements [History].
-func (m *Memory) Loops(_ context.Context, filter Filter, limit int) ([]instrument.Summary, error) {
+func (m *Memory) Loops(_ context.Context, filter Filter, limit int) ([]*StoredLoop, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var loops []instrument.Summary
+	var loops []*StoredLoop
 	for _, loop := range m.loops.values {
-		if loop.firstSeen.Before(filter.To) && !loop.Time.Before(filter.From) && is(filter.Service, loop.Service) {
-			loops = append(loops, loop.Summary)
+		if loop.FirstSeen.Before(filter.To) && !loop.Time.Before(filter.From) && is(filter.Service, loop.Service) {
+			loops = append(loops, &loop)
 		}
 	}
-	return first(loops, func(a, b instrument.Summary) int { return b.Time.Compare(a.Time) }, limit), nil
+	return first(loops, func(a, b *StoredLoop) int { return b.Time.Compare(a.Time) }, limit), nil
 }
 
 // Bins implements [History].

@@ -1,4 +1,4 @@
-package serve
+package daemon
 
 import (
 	"crypto/rand"
@@ -14,14 +14,14 @@ import (
 
 // The files in the data folder.
 const (
-	TokenFile        = "token"
-	MetricsTokenFile = "metrics-token"
-	HistoryFile      = "history.db"
+	tokenFile        = "token"
+	metricsTokenFile = "metrics-token"
+	historyFile      = "history.db"
 	lockFile         = "lock"
 )
 
-// SystemDataDir is the data folder of an agent that runs as root.
-const SystemDataDir = "/var/lib/loopscope"
+// systemDataDir is the data folder of an agent that runs as root.
+const systemDataDir = "/var/lib/loopscope"
 
 // DefaultDataDir returns the data folder for the user that this process runs as.
 func DefaultDataDir() string {
@@ -31,7 +31,7 @@ func DefaultDataDir() string {
 	if home, err := os.UserHomeDir(); err == nil && os.Geteuid() != 0 {
 		return filepath.Join(home, ".local", "state", "loopscope")
 	}
-	return SystemDataDir
+	return systemDataDir
 }
 
 // lockFolder makes the data folder and takes it until the file is closed or the process ends.
@@ -93,7 +93,8 @@ func keptToken(path string) (token string, err error) {
 		return "", err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
-	if token, err = readToken(f); token != "" || err != nil {
+	token, err = readToken(f)
+	if token != "" || err != nil {
 		return token, err
 	}
 	token = rand.Text()
@@ -105,7 +106,7 @@ func keptToken(path string) (token string, err error) {
 
 // ReadToken returns the token of the agent whose data folder is dir.
 func ReadToken(dir string) (string, error) {
-	f, err := os.Open(filepath.Join(dir, TokenFile))
+	f, err := os.Open(filepath.Join(dir, tokenFile))
 	if err != nil {
 		return "", err
 	}

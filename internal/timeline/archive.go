@@ -1,6 +1,7 @@
-package api
+package timeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ const (
 
 var errHanging = errors.New("the disk is not answering; events wait in memory until it does")
 
-// archive stands between the monitor and a History, so that a history that is slow, full or
+// archive stands between a timeline and a History, so that a history that is slow, full or
 // damaged holds up nothing live. Events that it refuses wait in memory, are served from there,
 // and are offered again.
 type archive struct {
@@ -37,7 +38,6 @@ type archive struct {
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
-	once    sync.Once
 
 	lostEvents, lostSeries atomic.Uint64
 
@@ -84,7 +84,7 @@ func (a *archive) expire(ctx context.Context) {
 		if err != nil {
 			err = fmt.Errorf("delete old history: %w", err)
 		}
-		_ = a.note(expiring, err)
+		a.note(expiring, err)
 		select {
 		case <-ticks:
 		case <-ctx.Done():
@@ -122,7 +122,8 @@ func (a *archive) saveEvents(events []*instrument.Event) {
 	}
 	saved := make(chan error, 1)
 	go func() {
-		err := a.note(savingEvents, a.history.SaveEvents(batch))
+		err := a.history.SaveEvents(batch)
+		a.note(savingEvents, err)
 		if err == nil {
 			a.backlog.forget(batch)
 		}
@@ -135,7 +136,7 @@ func (a *archive) saveEvents(events []*instrument.Event) {
 			return
 		}
 	case <-time.After(savePatience):
-		_ = a.note(savingEvents, errHanging)
+		a.note(savingEvents, errHanging)
 	}
 	a.lostEvents.Add(a.backlog.keep(events))
 }
@@ -171,60 +172,55 @@ func (a *archive) writeSeries() {
 	if err == nil {
 		err = a.history.SaveBins(bins)
 	}
-	if a.note(savingSeries, err) != nil {
+	a.note(savingSeries, err)
+	if err != nil {
 		a.lostSeries.Add(uint64(len(loops) + len(bins)))
 	}
 }
 
-// note records the result of a call to the history, and returns it.
-func (a *archive) note(kind int, err error) error {
+// note records the result of a call to the history.
+func (a *archive) note(kind int, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	changed := (a.failures[kind] == nil) != (err == nil)
 	a.failures[kind] = err
-	if changed && (err != nil || a.firstFailure() == nil) {
+	if changed && (err != nil || cmp.Or(a.failures[:]...) == nil) {
 		select {
 		case a.changes <- err:
 		default: // the status still has it
 		}
 	}
+}
+
+// Unsaved counts the events, and the bins and summaries, that the history never got.
+func (a *archive) Unsaved() (events, series uint64) { return a.lostEvents.Load(), a.lostSeries.Load() }
+
+// HistoryProblem returns what is wrong with the history, if anything.
+func (a *archive) HistoryProblem() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return cmp.Or(a.failures[:]...)
+}
+
+// noteRead notes the result of a read, unless its caller gave up, and returns it.
+func (a *archive) noteRead(ctx context.Context, err error) error {
+	if ctx.Err() == nil {
+		a.note(reading, err)
+	}
 	return err
 }
 
-func (a *archive) firstFailure() error {
-	for _, err := range a.failures {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// problem returns what is wrong with the history, if anything.
-func (a *archive) problem() error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.firstFailure()
-}
-
-// read notes the result of a read, unless its caller gave up.
-func (a *archive) read(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return err
-	}
-	return a.note(reading, err)
-}
-
-func (a *archive) event(ctx context.Context, id string) (*instrument.Event, error) {
+// Event returns an event whole, or nil if there is none with that ID.
+func (a *archive) Event(ctx context.Context, id string) (*instrument.Event, error) {
 	if e, _ := a.backlog.Event(ctx, id); e != nil {
 		return e, nil
 	}
 	e, err := a.history.Event(ctx, id)
-	return e, a.read(ctx, err)
+	return e, a.noteRead(ctx, err)
 }
 
-// events returns what the backlog has even if the history fails.
-func (a *archive) events(ctx context.Context, filter Filter, after Cursor, limit int) ([]*instrument.Event, error) {
+// Events is [History.Events]. If the history fails, it returns the backlog's with the error.
+func (a *archive) Events(ctx context.Context, filter Filter, after Cursor, limit int) ([]*instrument.Event, error) {
 	events, _ := a.backlog.Events(ctx, filter, after, limit)
 	stored, err := a.history.Events(ctx, filter, after, limit)
 	waiting := events
@@ -233,11 +229,11 @@ func (a *archive) events(ctx context.Context, filter Filter, after Cursor, limit
 			events = append(events, e)
 		}
 	}
-	return first(events, NewestFirst, limit), a.read(ctx, err)
+	return first(events, newestFirst, limit), a.noteRead(ctx, err)
 }
 
-// problems returns what the backlog has even if the history fails.
-func (a *archive) problems(ctx context.Context, filter Filter, limit int) ([]*Problem, error) {
+// Problems is [History.Problems]. If the history fails, it returns the backlog's with the error.
+func (a *archive) Problems(ctx context.Context, filter Filter, limit int) ([]*Problem, error) {
 	waiting, _ := a.backlog.Problems(ctx, filter, limit)
 	stored, err := a.history.Problems(ctx, filter, limit)
 	for _, e := range a.backlog.allEvents() { // one may replace a report that was saved in time
@@ -249,16 +245,15 @@ func (a *archive) problems(ctx context.Context, filter Filter, limit int) ([]*Pr
 		}
 	}
 	stored = slices.DeleteFunc(stored, func(p *Problem) bool { return p.Count == 0 })
-	return rank(append(stored, waiting...), limit), a.read(ctx, err)
+	return rank(append(stored, waiting...), limit), a.noteRead(ctx, err)
 }
 
+// close saves all that waits. It may be called only once.
 func (a *archive) close() {
-	a.once.Do(func() {
-		close(a.series)
-		a.stop()
-		a.running.Wait()
-		a.saving <- struct{}{} // waits for a call under way
-		<-a.saving
-		a.saveEvents(nil)
-	})
+	close(a.series)
+	a.stop()
+	a.running.Wait()
+	a.saving <- struct{}{} // waits for a call under way
+	<-a.saving
+	a.saveEvents(nil)
 }

@@ -1,4 +1,4 @@
-package serve
+package daemon
 
 import (
 	"bufio"
@@ -72,7 +72,7 @@ func TestTokensAreKeptPrivateAndOutOfLogs(t *testing.T) {
 	config.Log = log
 	var token, metrics string
 	during(t, config, func(site *Site) {
-		token, metrics = must(ReadToken(config.DataDir)), CleanToken(string(must(os.ReadFile(filepath.Join(config.DataDir, MetricsTokenFile)))))
+		token, metrics = must(ReadToken(config.DataDir)), CleanToken(string(must(os.ReadFile(filepath.Join(config.DataDir, metricsTokenFile)))))
 		got := get(http.DefaultClient, site.URL()+"/api/v1/status", token) + get(http.DefaultClient, site.URL()+"/api/v1/status", metrics)
 		if len(token) < 26 || !strings.Contains(got, `"durable":true`) || !strings.Contains(got, "\n401 ") {
 			t.Errorf("with the token %q and then the scraper's: %s", token, got)
@@ -89,7 +89,7 @@ func TestTokensAreKeptPrivateAndOutOfLogs(t *testing.T) {
 	}
 
 	// The token is the same after a restart, even if an editor has saved it.
-	path := filepath.Join(config.DataDir, TokenFile)
+	path := filepath.Join(config.DataDir, tokenFile)
 	if err := errors.Join(os.WriteFile(path, []byte("\ufeff"+token+"\r\n"), 0), os.Chmod(path, 0o644)); err != nil {
 		t.Fatal(err)
 	}
@@ -117,7 +117,7 @@ func TestEachRefusalIsOneLineWithItsRemedy(t *testing.T) {
 			"already in use; stop what listens there, or choose another address with --listen": func(c *Config) { c.Listen = site.address().String() },
 			"another agent is using " + running.DataDir:                                        func(c *Config) { c.DataDir = running.DataDir },
 			"write it like 127.0.0.1:7070":                                                     func(c *Config) { c.Listen = "http://localhost:1" },
-			"not a directory; choose another folder":                                           func(c *Config) { c.DataDir = filepath.Join(running.DataDir, TokenFile, "x") },
+			"not a directory; choose another folder":                                           func(c *Config) { c.DataDir = filepath.Join(running.DataDir, tokenFile, "x") },
 			"give both":                                                                        func(c *Config) { c.TLSCert = "cert.pem" },
 			"load --tls-cert":                                                                  func(c *Config) { c.TLSCert, c.TLSKey = "none.pem", "none.pem" },
 			"--history-size is too small":                                                      func(c *Config) { c.History.Bytes = 1000 },
@@ -125,7 +125,7 @@ func TestEachRefusalIsOneLineWithItsRemedy(t *testing.T) {
 			"one line of ASCII":                                                                func(c *Config) { c.API.Token = "two\nlines" },
 			"symbolic links; choose another folder": func(c *Config) {
 				c.DataDir = t.TempDir()
-				_ = os.Symlink(filepath.Join(running.DataDir, TokenFile), filepath.Join(c.DataDir, TokenFile))
+				_ = os.Symlink(filepath.Join(running.DataDir, tokenFile), filepath.Join(c.DataDir, tokenFile))
 			},
 		} {
 			config := usual(t)
@@ -140,7 +140,7 @@ func TestEachRefusalIsOneLineWithItsRemedy(t *testing.T) {
 func TestADamagedHistoryIsLeftAloneAndWatchingGoesOn(t *testing.T) {
 	config, garbage := usual(t), strings.Repeat("garbage ", 1000)
 	config.DataDir, config.API.Token = t.TempDir(), "token"
-	path := filepath.Join(config.DataDir, HistoryFile)
+	path := filepath.Join(config.DataDir, historyFile)
 	if err := os.WriteFile(path, []byte(garbage), 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,6 @@
-// Package serve runs the dashboard as a site of its own: it binds the port, keeps the tokens
+// Package daemon runs the dashboard as a site of its own: it binds the port, keeps the tokens
 // and the history in a data folder, and shuts down in order.
-package serve
+package daemon
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -93,7 +94,8 @@ func (s *Site) listen() (err error) {
 	if err != nil {
 		return fmt.Errorf("--listen %q is not an address; write it like 127.0.0.1:7070", s.config.Listen)
 	}
-	if s.listener, err = net.Listen("tcp", address); errors.Is(err, syscall.EADDRINUSE) {
+	s.listener, err = net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
 		return fmt.Errorf("%s is already in use; stop what listens there, or choose another address with --listen", address)
 	} else if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
@@ -115,7 +117,7 @@ func (s *Site) openFolder() error {
 		return err
 	}
 	s.closers = append(s.closers, lock)
-	for name, token := range map[string]*string{TokenFile: &options.Token, MetricsTokenFile: &options.MetricsToken} {
+	for name, token := range map[string]*string{tokenFile: &options.Token, metricsTokenFile: &options.MetricsToken} {
 		if *token == "" {
 			if *token, err = keptToken(filepath.Join(dir, name)); err != nil {
 				return err
@@ -127,7 +129,7 @@ func (s *Site) openFolder() error {
 
 // openHistory carries on in memory if the file cannot be used, since watching matters more.
 func (s *Site) openHistory() error {
-	limits, path := s.config.History, filepath.Join(s.config.DataDir, HistoryFile)
+	limits, path := s.config.History, filepath.Join(s.config.DataDir, historyFile)
 	if limits.Age == 0 {
 		return nil
 	}
@@ -221,7 +223,7 @@ func (s *Site) Serve(ctx context.Context, source instrument.Source, metrics http
 	handler.Close() // ends the streams
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	if server.Shutdown(grace) != nil {
+	if err := server.Shutdown(grace); err != nil {
 		return server.Close()
 	}
 	return nil
@@ -235,7 +237,7 @@ func (s *Site) announce(token string) {
 	if f, ok := s.config.Log.(interface{ Fd() uintptr }); ok && term.IsTerminal(int(f.Fd())) {
 		s.say("open %s", dashboard.LoginLink(s.URL(), token))
 	} else if kept, _ := ReadToken(s.config.DataDir); s.config.DataDir != "" && kept == token {
-		s.say("log in with the token in %s", filepath.Join(s.config.DataDir, TokenFile))
+		s.say("log in with the token in %s", filepath.Join(s.config.DataDir, tokenFile))
 	} else if s.config.API.Token != "" {
 		s.say("log in with LOOPSCOPE_TOKEN")
 	} else {
@@ -245,9 +247,8 @@ func (s *Site) announce(token string) {
 
 // Close gives up the port and the data folder.
 func (s *Site) Close() {
-	for len(s.closers) > 0 {
-		last := len(s.closers) - 1
-		_ = s.closers[last].Close() // nothing is left to write
-		s.closers = s.closers[:last]
+	for _, closer := range slices.Backward(s.closers) {
+		_ = closer.Close() // nothing is left to write
 	}
+	s.closers = nil
 }

@@ -1,4 +1,4 @@
-package serve
+package daemon
 
 import (
 	"bufio"
@@ -68,7 +68,7 @@ func TestEveryEventServedSurvivesAKill(t *testing.T) {
 		_, _, _ = stream.Close(), agent.Process.Kill(), agent.Wait()
 	}
 
-	store := must(history.Open(filepath.Join(dir, HistoryFile), roomy))
+	store := must(history.Open(filepath.Join(dir, historyFile), roomy))
 	defer func() { _ = store.Close() }()
 	if len(served) < 150 {
 		t.Fatalf("only %d events were served", len(served))
