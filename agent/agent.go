@@ -17,6 +17,7 @@ import (
 	"github.com/loopscope/loopscope/agent/internal/libuv"
 	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/episode"
 	"github.com/loopscope/loopscope/probes"
 )
 
@@ -49,7 +50,7 @@ type Agent struct {
 	probes   *probes.Probes
 	unwinder *unwind.Unwinder
 	libuv    *libuv.Watcher
-	feed     instrument.Feed
+	feed     episode.Feed
 	budget   samplingBudget
 	// reading limits how many processes are read at once, and placing how many stacks.
 	reading, placing chan struct{}

@@ -83,7 +83,7 @@ func (f *follower) admit() {
 	if f.agent.followers[f.loop.Key] != f {
 		return
 	}
-	f.judge.Threshold, f.judge.EmptyTurn = f.agent.options.Threshold, p.who.Runtime.EmptyTurn
+	f.judge.Threshold, f.judge.Overhead = f.agent.options.Threshold, int(p.who.Runtime.EmptyTurn/(10*time.Microsecond))
 	switch {
 	case f.admitted:
 	case p.treatment == ignored:

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -56,9 +57,8 @@ func (a *Agent) forgetExited() {
 // sumUp announces the last snapshot of every loop, when the watching ends.
 func (a *Agent) sumUp() {
 	for _, f := range a.followers {
-		if f.finish(); f.spin.event != nil { // still open, with the length that it has reached
-			a.feed.Publish(*f.spin.event)
-		}
+		f.finish()
+		f.spin.Interrupt()
 	}
 	a.sweep(departed(a.unfollowed()))
 	for _, last := range a.snapshots() {
@@ -81,10 +81,12 @@ func (a *Agent) Drops() map[string]uint64 {
 	a.locked(a.countDrops)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return map[string]uint64{
+	all := a.feed.Drops()
+	maps.Copy(all, map[string]uint64{
 		"loops": a.drops.loops + a.drops.shared, "kernel_notices": a.drops.notices + a.drops.early,
-		"stack_samples": a.drops.samples, "notices": a.feed.Dropped(), "embedded_reports": a.drops.reports,
-	}
+		"stack_samples": a.drops.samples, "embedded_reports": a.drops.reports,
+	})
+	return all
 }
 
 func (a *Agent) countDrops() {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/episode"
 	"github.com/loopscope/loopscope/probes"
 )
 
@@ -21,7 +22,7 @@ const (
 
 // spinWatch is what is known of whether a loop spins.
 type spinWatch struct {
-	event *instrument.Event
+	episode.Episode
 	// suspect says that the loop turns like a spinning one, and wants a window.
 	suspect bool
 	// judged is when a window last held the loop, and moving says that data moved in it.
@@ -47,22 +48,14 @@ func (f *follower) followSpin(verdict instrument.Liveness, now probes.Time) {
 		f.endSpin()
 		return
 	}
-	noticed := spin.event == nil
-	if noticed {
-		spin.event = &instrument.Event{Type: instrument.Spin, ID: instrument.NewID(), State: instrument.Ongoing, Identity: f.identity()}
+	spin.Publish = func(e instrument.Event) {
+		e.Identity = f.identity()
+		f.agent.feed.Publish(e)
 	}
-	if f.judge.FillSpin(spin.event); noticed {
-		f.agent.feed.Publish(*spin.event)
-	}
+	spin.Observe(f.judge.Spin())
 }
 
-func (f *follower) endSpin() {
-	if e := f.spin.event; e != nil {
-		e.State = instrument.Ended
-		f.agent.feed.Publish(*e)
-		f.spin.event = nil
-	}
-}
+func (f *follower) endSpin() { f.spin.End() }
 
 func (a *Agent) openWindowSoon() {
 	if !a.windowOpen {

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -36,6 +37,15 @@ const (
 	CauseStopped   Cause = "stopped"
 	CauseUnknown   Cause = "unknown"
 )
+
+// DeniesCPU reports whether the cause is that a thread was ready to run, and was not let.
+func (c Cause) DeniesCPU() bool { return c == CauseThrottled || c == CausePreempted }
+
+// ShowsOnStack reports whether a sample of the stack tells the cause from others. The rest can
+// befall any code.
+func (c Cause) ShowsOnStack() bool {
+	return slices.Contains([]Cause{CauseCPU, CauseGC, CauseIO, CauseLock, CauseSleep, CauseChild}, c)
+}
 
 // MainCause returns the cause with the most time in a breakdown.
 func MainCause(breakdown map[Cause]float64) Cause {
@@ -80,7 +90,7 @@ type Event struct {
 	// Context is the context that the callback carries, if any.
 	Context context.Context `json:"-"`
 
-	// Stack is the stack seen most, innermost frame first.
+	// Stack is the stack to blame, innermost frame first.
 	Stack []Frame `json:"stack,omitempty"`
 	// StackCut says that outer frames are left out, and StackNote why frames are missing.
 	StackCut  bool     `json:"stack_cut,omitempty"`
@@ -146,8 +156,7 @@ func (e *Event) Duration() time.Duration { return FromMs(e.DurationMS) }
 // none, or if the code is not to blame: for overload, or when the thread was kept from running
 // and would not have stalled otherwise.
 func (e *Event) Culprit() *Frame {
-	deniedCPU := e.Cause == CauseThrottled || e.Cause == CausePreempted
-	if e.Overload || e.Cause == CauseStopped || deniedCPU && !Stalled(e.ownTime(), DefaultThreshold) {
+	if e.Overload || e.Cause == CauseStopped || e.Cause.DeniesCPU() && !Stalled(e.ownTime(), DefaultThreshold) {
 		return nil
 	}
 	for i := range e.Stack {
@@ -161,7 +170,7 @@ func (e *Event) Culprit() *Frame {
 // ownTime returns how much of a stall was its code's own doing.
 func (e *Event) ownTime() (own time.Duration) {
 	for cause, ms := range e.Breakdown {
-		if cause != CauseThrottled && cause != CausePreempted && cause != CauseStopped {
+		if !cause.DeniesCPU() && cause != CauseStopped {
 			own += FromMs(ms)
 		}
 	}

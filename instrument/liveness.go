@@ -2,6 +2,9 @@ package instrument
 
 import (
 	"cmp"
+	"math"
+	"os"
+	"sync"
 	"time"
 )
 
@@ -37,9 +40,23 @@ const (
 	// spinGap is the longest lapse within one spin.
 	spinGap = 250 * time.Millisecond
 	// instantPoll is the longest mean wait of a poller that returns at once.
-	instantPoll      = time.Microsecond
-	defaultEmptyTurn = 10 * time.Microsecond
+	instantPoll = time.Microsecond
 )
+
+// emptyTurn is the most CPU time that a native loop takes here for a turn with next to no work.
+// Such a turn is mostly syscalls, whose cost differs tenfold between machines.
+var emptyTurn = sync.OnceValue(func() time.Duration {
+	const leastTurn, syscallsPerTurn, tries = 10 * time.Microsecond, 50, 10
+	fastest := SlowestSpin
+	for range tries {
+		start := time.Now()
+		for range syscallsPerTurn {
+			os.Getppid()
+		}
+		fastest = min(fastest, time.Since(start))
+	}
+	return max(fastest, leastTurn)
+})
 
 // Reading is the few running totals that liveness depends on.
 type Reading struct {
@@ -60,9 +77,9 @@ type Reading struct {
 type Judge struct {
 	// Threshold is the stall threshold; zero means [DefaultThreshold].
 	Threshold time.Duration
-	// EmptyTurn is the most CPU time that a turn with next to no work takes in this runtime;
-	// zero means 10 µs.
-	EmptyTurn time.Duration
+	// Overhead is how many times longer a turn without work may take in this runtime than in
+	// native code; zero means one.
+	Overhead int
 
 	last     Reading
 	lastTurn time.Time
@@ -111,7 +128,7 @@ func (j *Judge) followSpin(r *Reading) {
 	onCPU := r.Busy - r.OffCPU - (j.last.Busy - j.last.OffCPU)
 	empty := turns*SlowestSpin > r.Time.Sub(j.last.Time) &&
 		r.Wait-j.last.Wait <= turns*instantPoll &&
-		onCPU <= turns*cmp.Or(j.EmptyTurn, defaultEmptyTurn) &&
+		onCPU <= turns*emptyTurn()*time.Duration(max(j.Overhead, 1)) &&
 		r.Moved-j.last.Moved < uint64(turns)
 	switch {
 	case empty && j.spinFrom.Time.IsZero():
@@ -129,10 +146,8 @@ func (j *Judge) Recent() float64 {
 	return share(busy, busy+j.last.Wait-j.marks[0].Wait)
 }
 
-// FillSpin sets the start, length and rate of a spin event. Call it whenever Observe returns
-// [LiveSpinning]; when it next returns something else, the event as last filled has ended.
-func (j *Judge) FillSpin(e *Event) {
-	length := j.spinTo.Time.Sub(j.spinFrom.Time)
-	e.Start, e.DurationMS = j.spinFrom.Time, Ms(length)
-	e.TurnsPerSecond = float64(int64(float64(j.spinTo.Iterations-j.spinFrom.Iterations) / length.Seconds()))
+// Spin describes the spin under way. Call it only while Observe returns [LiveSpinning].
+func (j *Judge) Spin() Event {
+	length, turns := j.spinTo.Time.Sub(j.spinFrom.Time), j.spinTo.Iterations-j.spinFrom.Iterations
+	return Event{Type: Spin, Start: j.spinFrom.Time, DurationMS: Ms(length), TurnsPerSecond: math.Floor(float64(turns) / length.Seconds())}
 }

@@ -62,6 +62,16 @@ func TestLiveness(t *testing.T) {
 	}
 }
 
+func TestEmptyTurnFollowsTheMachine(t *testing.T) {
+	defer func(measured func() time.Duration) { emptyTurn = measured }(emptyTurn)
+	for turn, want := range map[time.Duration]Liveness{10 * time.Microsecond: LiveRunning, 25 * time.Microsecond: LiveSpinning} {
+		emptyTurn = func() time.Duration { return turn }
+		if got := new(simulation).run(pace{turns: 2500, busy: tick}, 2*time.Second); got != want {
+			t.Errorf("turns of 20 µs where an empty one takes %v: %s", turn, got)
+		}
+	}
+}
+
 func TestSpinHasItsTrueStartAndOutlastsALapse(t *testing.T) {
 	var s simulation
 	s.run(pace{}, time.Second)
@@ -71,8 +81,7 @@ func TestSpinHasItsTrueStartAndOutlastsALapse(t *testing.T) {
 	if got := s.run(spinning, time.Second); got != LiveSpinning {
 		t.Fatalf("%s after a lapse", got)
 	}
-	var e Event
-	if s.FillSpin(&e); !e.Start.Equal(start) || e.DurationMS != 2050 {
+	if e := s.Spin(); !e.Start.Equal(start) || e.DurationMS != 2050 {
 		t.Errorf("began %s late and lasted %g ms, want 2050", e.Start.Sub(start), e.DurationMS)
 	}
 	if got := s.run(pace{}, 2*time.Second); got != LiveIdle {

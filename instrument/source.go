@@ -44,12 +44,11 @@ func (s *Subscription) Close() {
 	s.feed.remove(s)
 }
 
-// Feed is the sending side of a [Source]. It folds storms and never blocks. The zero value is
-// ready, and safe for concurrent use.
+// Feed is the sending side of a [Source]. It never blocks. The zero value is ready, and
+// safe for concurrent use.
 type Feed struct {
 	mu          sync.Mutex
 	subscribers map[*Subscription]struct{}
-	storms      map[string]*storm // by loop
 	dropped     uint64
 	closed      bool
 }
@@ -71,25 +70,19 @@ func (f *Feed) Subscribe(buffer int) *Subscription {
 	return s
 }
 
-// Publish seals a copy of e, sends it unless it is folded into a storm, and returns it.
+// Publish seals a copy of e, sends it, and returns it.
 func (f *Feed) Publish(e Event) *Event {
 	e.Seal(time.Now())
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.admit(&e) {
-		f.send(Notice{Event: &e})
-	}
+	f.send(Notice{Event: &e})
 	return &e
 }
 
-// End sends what is left of a loop's storm, and then its last snapshot.
+// End sends a loop's last snapshot.
 func (f *Feed) End(last *Snapshot) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if s := f.storms[last.Loop]; s != nil {
-		f.flush(s)
-		delete(f.storms, last.Loop)
-	}
 	f.send(Notice{Ended: last})
 }
 
@@ -100,17 +93,14 @@ func (f *Feed) Dropped() uint64 {
 	return f.dropped
 }
 
-// Close sends what is left of every storm and ends all subscriptions.
+// Close ends all subscriptions.
 func (f *Feed) Close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, s := range f.storms {
-		f.flush(s)
-	}
 	for s := range f.subscribers {
 		f.remove(s)
 	}
-	f.storms, f.closed = nil, true
+	f.closed = true
 }
 
 func (f *Feed) send(n Notice) {

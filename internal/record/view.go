@@ -132,8 +132,8 @@ func tame(e *instrument.Event) bool {
 		return !recent(turn.Start) || !plausible(turn.WaitMS) || !plausible(slices.Collect(maps.Values(turn.PhasesMS))...)
 	})
 
-	known := e.Type == instrument.Stall && slices.Contains(causes, e.Cause) ||
-		(e.Type == instrument.Spin || e.Type == instrument.PoolStarved) && e.Cause == ""
+	kind := e.Type.Kind()
+	known := kind.Type == e.Type && (kind.HasCause && slices.Contains(causes, e.Cause) || !kind.HasCause && e.Cause == "")
 	return known && (e.State == instrument.Ongoing || e.State == instrument.Ended) && slices.Contains(jobKinds, e.HeldBy) &&
 		plausible(e.DurationMS, e.MaxWaitMS) && recent(e.Start) && recent(e.Start.Add(e.Duration()))
 }

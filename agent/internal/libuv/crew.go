@@ -41,7 +41,7 @@ type inspection struct {
 // inspect has the threads' stacks taken, if that is due for a wait that began at since.
 func (o *pool) inspect(since, now probes.Time) {
 	p, c := o.process, &o.crew
-	if o.event != nil {
+	if o.starved() {
 		since = o.wait.From
 	}
 	pause := inspectEvery
@@ -63,7 +63,6 @@ func (o *pool) inspect(since, now probes.Time) {
 		p.locked(func() {
 			c.inspecting, c.threads, c.busy = false, found.threads, found.busy
 			if found.busy > 0 {
-				o.news = o.news || c.seen < o.wait.From || found.holders.HeldBy != c.holders.HeldBy || found.holders.Work != c.holders.Work
 				c.inspection, c.seen = found, probes.Now()
 			}
 		})

@@ -60,7 +60,7 @@ func (p *process) lookAtPool(submitted bool) (soon bool) {
 	}
 	p.locked(func() {
 		soon = p.pool.observe(&state, &p.lines, now)
-		p.unsettled.Store(p.pool.active || waiting || p.pool.event != nil)
+		p.unsettled.Store(p.pool.active || waiting || p.pool.starved())
 		if p.pool.active {
 			nudge(p.stirred)
 		}

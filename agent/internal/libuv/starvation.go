@@ -1,24 +1,19 @@
 package libuv
 
 import (
-	"time"
-
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/episode"
 	"github.com/loopscope/loopscope/probes"
 	"github.com/loopscope/loopscope/probes/uprobes"
 )
 
-// A starved pool is reported again each time that its length has doubled, within these bounds.
-const leastReminderGap, mostReminderGap = time.Second, time.Minute
-
 // starvation is the part of a pool that follows one shortage of threads.
 type starvation struct {
-	// event is nil unless the pool is starved. wait spans all the waits that belong to it.
-	event *instrument.Event
-	wait  uprobes.Wait
-	// told is the event's length at its last report, and news says that more is known since.
-	told time.Duration
-	news bool
+	episode episode.Episode
+	// wait spans all the waits that belong to the shortage. It is zero unless the pool is starved.
+	wait uprobes.Wait
+	// event is what is known of the shortage.
+	event instrument.Event
 	// capped says that the longest wait was last seen to be a lookup's, beside idle threads.
 	capped bool
 	// recentPeak is the deepest that the queue has been while a job that still waits was in it.
@@ -26,18 +21,18 @@ type starvation struct {
 	recentPeakAt probes.Time
 }
 
+func (s *starvation) starved() bool { return s.wait.From != 0 }
+
 // extend adds a wait past the threshold, which starts an event if there is none. early says that
 // the job was already waiting at the first look.
 func (o *pool) extend(wait uprobes.Wait, early bool) {
 	if wait.From == 0 {
 		return
 	}
-	if o.event == nil {
-		o.event = &instrument.Event{
-			Type: instrument.PoolStarved, ID: instrument.NewID(), Identity: o.process.loops[0].identity,
-			Start: wait.From.Wall(), BeganBeforeAttach: early,
-		}
-		o.wait, o.news = wait, true
+	if !o.starved() {
+		o.wait = wait
+		o.event = instrument.Event{Type: instrument.PoolStarved, Identity: o.process.loops[0].identity, Start: wait.From.Wall(), BeganBeforeAttach: early}
+		o.episode.Publish = func(e instrument.Event) { o.process.watcher.options.Feed.Publish(e) }
 	}
 	o.wait.To, o.wait.Longest = max(o.wait.To, wait.To), max(o.wait.Longest, wait.Longest)
 }
@@ -46,42 +41,48 @@ func (o *pool) extend(wait uprobes.Wait, early bool) {
 // waiting job was queued.
 func (o *pool) judge(starved uprobes.Wait, early bool, oldest probes.Time) {
 	o.extend(starved, early)
-	length := o.wait.To.Sub(o.wait.From)
 	switch {
-	case o.event == nil:
+	case !o.starved():
 	case starved.From == 0:
-		o.report(instrument.Ended)
-	case o.news || length-o.told >= min(max(o.told, leastReminderGap), mostReminderGap):
-		o.report(instrument.Ongoing)
+		o.endStarvation()
+	default:
+		o.episode.Observe(o.describeStarvation())
 	}
-	if o.event == nil && oldest >= o.recentPeakAt {
+	if !o.starved() && oldest >= o.recentPeakAt {
 		o.recentPeak = o.queued
 	}
 }
 
 // conclude makes the last report, when the process or the watching ends.
 func (o *pool) conclude(state instrument.State) {
-	if o.takeBacklog(probes.Now()); state == instrument.Ended {
+	o.takeBacklog(probes.Now())
+	if state == instrument.Ended {
 		o.queued, o.state.Idle, o.crew.busy = 0, o.state.Threads, 0
 	}
-	if o.event != nil {
-		o.report(state)
+	switch {
+	case !o.starved():
+	case state == instrument.Ended:
+		o.endStarvation()
+	default:
+		o.episode.Report(o.describeStarvation())
 	}
 }
 
-func (o *pool) report(state instrument.State) {
-	e := o.event
-	o.told, o.news = o.wait.To.Sub(o.wait.From), false
+func (o *pool) endStarvation() {
+	o.episode.Conclude(o.describeStarvation())
+	o.wait, o.capped = uprobes.Wait{}, false
+}
+
+func (o *pool) describeStarvation() instrument.Event {
+	e := &o.event
 	if o.crew.seen >= o.wait.From && o.crew.holders.HeldBy != "" {
 		e.Starvation, e.Syscall, e.Target = o.crew.holders, o.crew.syscall, o.crew.target
 	}
-	if e.LookupsCapped = o.capped; o.capped {
+	e.LookupsCapped = o.capped
+	if o.capped {
 		e.HeldBy, e.Work = instrument.JobDNS, ""
 	}
-	e.State, e.DurationMS, e.MaxWaitMS, e.MaxQueued = state, instrument.Ms(o.told), instrument.Ms(o.wait.Longest), o.recentPeak
+	e.DurationMS, e.MaxWaitMS, e.MaxQueued = instrument.Ms(o.wait.To.Sub(o.wait.From)), instrument.Ms(o.wait.Longest), o.recentPeak
 	e.Threads, _ = o.threads()
-	o.process.watcher.options.Feed.Publish(*e)
-	if state == instrument.Ended {
-		o.event, o.capped = nil, false
-	}
+	return *e
 }

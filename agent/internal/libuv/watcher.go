@@ -19,6 +19,7 @@ import (
 	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
 	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/episode"
 	"github.com/loopscope/loopscope/probes"
 	"github.com/loopscope/loopscope/probes/uprobes"
 )
@@ -28,7 +29,7 @@ type Options struct {
 	Probes    *probes.Probes
 	Threshold time.Duration
 	// Feed takes the reports of starved pools.
-	Feed *instrument.Feed
+	Feed *episode.Feed
 	// PerfEvents attaches uprobes through perf events even where uprobe_multi links would work.
 	PerfEvents bool
 }

@@ -1,11 +1,13 @@
 package meter
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/blame"
 )
 
 // thread is the kernel's account of a thread: its time on a CPU, and waiting for one.
@@ -14,14 +16,20 @@ type thread struct {
 	known      bool
 }
 
-// wait is the system call that a thread is blocked in.
-type wait struct {
-	syscall, target string
-	cause           instrument.Cause
-}
-
 // state is what a goroutine's stack says of its thread's time on the CPU and off it.
 type state struct{ running, blocked instrument.Cause }
+
+// activity returns what a thread was doing, given what the kernel said that it waits for.
+func (s state) activity(kernel blame.Activity) blame.Activity {
+	switch {
+	case kernel.Cause == instrument.CauseCPU || s.blocked == instrument.CausePreempted:
+		return blame.Activity{Cause: cmp.Or(s.running, instrument.CauseCPU)}
+	case s.blocked == "" || s.blocked == kernel.Cause:
+		kernel.Cause = cmp.Or(kernel.Cause, instrument.CauseUnknown)
+		return kernel
+	}
+	return blame.Activity{Cause: s.blocked}
+}
 
 // signs are the library functions that give away a cause, by prefix. Earlier ones win: waiting
 // for a child is also a system call, and a pipe's read takes a lock.

@@ -3,7 +3,6 @@ package meter
 import (
 	"cmp"
 	"context"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/episode"
 	"github.com/loopscope/loopscope/internal/record"
 )
 
@@ -22,7 +22,7 @@ type Monitor struct {
 	threshold time.Duration
 	since     time.Time
 	set       *Set
-	feed      instrument.Feed
+	feed      episode.Feed
 	region    *record.Region
 
 	// These pass between the loop and its watchdog.
@@ -35,12 +35,11 @@ type Monitor struct {
 
 	stop, stopped chan struct{}
 
-	mu        sync.Mutex
-	reader    record.Reader
-	judge     instrument.Judge
-	offCPU    time.Duration
-	stalls    map[instrument.Cause]uint64
-	lastStall *instrument.Event
+	mu     sync.Mutex
+	reader record.Reader
+	judge  instrument.Judge
+	offCPU time.Duration
+	stalls episode.Tally
 	// final is set once the loop has closed, when its counters are gone.
 	final *instrument.Snapshot
 }
@@ -50,14 +49,14 @@ func (s *Set) Watch(name string, threshold time.Duration) (*Monitor, error) {
 	executable, _ := os.Executable() // absent if it cannot be told
 	m := &Monitor{
 		id: instrument.Identity{
-			Loop: instrument.NewID(), PID: os.Getpid(), Thread: name, Executable: executable, ProcessStart: wall(0),
+			Loop: instrument.NewID(), PID: os.Getpid(), Thread: name, Executable: executable, ProcessStart: epoch,
 			Service: cmp.Or(os.Getenv("OTEL_SERVICE_NAME"), filepath.Base(cmp.Or(executable, "go"))),
 			Runtime: instrument.RuntimeEmbedded, RuntimeVersion: runtime.Version(),
 		},
 		threshold: threshold, since: time.Now(), set: s,
 		roused: make(chan struct{}, 1), endings: make(chan ending, 16),
 		stop: make(chan struct{}), stopped: make(chan struct{}),
-		judge: instrument.Judge{Threshold: threshold}, stalls: map[instrument.Cause]uint64{},
+		judge: instrument.Judge{Threshold: threshold},
 	}
 	var err error
 	if m.region, err = record.Create(record.About{Identity: m.id, Since: m.since, Threshold: threshold}, Now); err != nil {
@@ -65,7 +64,7 @@ func (s *Set) Watch(name string, threshold time.Duration) (*Monitor, error) {
 	}
 	m.reader.Counters = m.region.Counters()
 	s.add(m)
-	go (&watchdog{Monitor: m, c: m.reader.Counters}).run()
+	go (&watchdog{Monitor: m, c: m.reader.Counters, spin: episode.Episode{Publish: m.publish}}).run()
 	return m, nil
 }
 
@@ -90,7 +89,8 @@ func (m *Monitor) snapshot(pool *instrument.Pool) *instrument.Snapshot {
 	reading, liveness := m.observe()
 	s := m.reader.Snapshot(reading)
 	s.Identity, s.Since, s.Liveness, s.Recent = m.identity(m.reader.Counters), m.since, liveness, m.judge.Recent()
-	s.Pool, s.Stalls, s.LastStall = pool, maps.Clone(m.stalls), m.lastStall
+	s.Pool = pool
+	m.stalls.Fill(s)
 	return s
 }
 
@@ -108,8 +108,10 @@ func (m *Monitor) Subscribe(buffer int) *instrument.Subscription { return m.feed
 // Drops counts what the monitor could not keep.
 func (m *Monitor) Drops() map[string]uint64 { return drops(&m.feed, m.lost.Load()) }
 
-func drops(feed *instrument.Feed, lostStalls uint64) map[string]uint64 {
-	return map[string]uint64{"notices": feed.Dropped(), "stalls": lostStalls}
+func drops(feed *episode.Feed, lostStalls uint64) map[string]uint64 {
+	all := feed.Drops()
+	all["stalls"] = lostStalls
+	return all
 }
 
 // Trace has the loop offer its traces to t, from its next stretch until stop is called.
@@ -118,20 +120,13 @@ func (m *Monitor) Trace(t *instrument.Tracer) (stop func()) {
 	return func() { m.tracer.CompareAndSwap(t, nil) }
 }
 
-// publish reports an event. Only the watchdog calls it.
+// publish reports an event. Calls must not overlap, so only the loop's watchdog makes them.
 func (m *Monitor) publish(e instrument.Event) {
 	e.Identity = m.identity(m.reader.Counters)
-	e.Seal(time.Now())
-	if e.Type == instrument.Stall {
-		m.mu.Lock()
-		m.lastStall = &e
-		if e.State == instrument.Ended {
-			m.stalls[e.Cause]++
-		}
-		m.mu.Unlock()
-	}
 	m.region.Publish(&e)
-	m.feed.Publish(e)
+	m.mu.Lock() // whoever hears of a stall finds it in the next snapshot
+	defer m.mu.Unlock()
+	m.stalls.Add(m.feed.Publish(e))
 	m.set.feed.Publish(e)
 }
 

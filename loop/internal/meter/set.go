@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/episode"
 	"github.com/loopscope/loopscope/internal/record"
 )
 
@@ -28,7 +29,7 @@ type Set struct {
 	// Pool must be set before use.
 	Pool Pool
 
-	feed       instrument.Feed
+	feed       episode.Feed
 	lost       atomic.Uint64
 	starvation starvation
 

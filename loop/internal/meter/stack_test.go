@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/budget"
 )
 
 func TestIsUser(t *testing.T) {
@@ -15,7 +16,7 @@ func TestIsUser(t *testing.T) {
 	}{
 		{"main.handle", "/app/main.go", true},
 		{"example.com/shop/cart.(*Cart).Total", "/app/cart/cart.go", true},
-		{loopPackage + "/demo.backOff", "/src/loop/demo/faults.go", true},
+		{"github.com/loopscope/loopscope/cmd/loopscope/internal/demo.backOff", "/src/demo/faults.go", true},
 		{loopPackage + ".(*Loop).run", "/src/loop/run.go", false},
 		{loopPackage + "/internal/sys.Recv", "/src/loop/internal/sys/io.go", false},
 		{"example.com/yaml.Unmarshal", "/go/pkg/mod/example.com/yaml@v1.0.0/yaml.go", false},
@@ -51,8 +52,8 @@ func TestClassify(t *testing.T) {
 }
 
 func TestStacksAreRefusedOnceTheBudgetIsSpent(t *testing.T) {
-	defer func() { stackBudget.repaid = 0 }()
-	stackBudget.repaid = Now() + stackBurst*stackShare - time.Millisecond
+	defer func() { stackBudget.Budget = budget.Budget{} }()
+	stackBudget.Spend(stackBurst*stackShare - time.Millisecond)
 	if note := captureStack("none", false).note; !strings.Contains(note, "budget") {
 		t.Errorf("a further stack: %s", note)
 	}

@@ -8,16 +8,13 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/blame"
+	"github.com/loopscope/loopscope/internal/episode"
 	"github.com/loopscope/loopscope/internal/record"
 )
 
-const (
-	// A stall is overload if it ran overloadCalls callbacks, and for most of it they were changing.
-	overloadCalls = 20
-	// maxStacks bounds the different stacks kept for one stall, and maxSites its callbacks.
-	maxStacks = 32
-	maxSites  = 256
-)
+// maxSites bounds the callbacks, and the waits, that are told apart in one stall.
+const maxSites = 256
 
 // ending is the loop's own account of a stall.
 type ending struct {
@@ -45,53 +42,47 @@ type site struct {
 
 // stall gathers the evidence on one long stretch.
 type stall struct {
+	episode.Episode
 	monitor *Monitor
-	id      string
 	start   time.Duration
-	began   time.Time
 	flight  []record.Turn
 
-	// The stretch was sampled from first to seen.
-	first, seen time.Duration
-	thread      thread
-	sites       map[site]time.Duration
-	// calls counts the callbacks begun between samples, and held the time in which none was.
-	calls, lastCalls uint64
-	held             time.Duration
+	// seen is when the stretch was last looked at, or zero, and thread what the kernel said then.
+	seen   time.Duration
+	thread thread
+	sites  map[site]time.Duration
 
 	spent map[instrument.Cause]time.Duration
 	// blocked is time off the CPU that no stack has explained yet.
 	blocked time.Duration
 	state   state
-	waits   map[wait]time.Duration
+	waits   map[blame.Activity]time.Duration
 
 	nextStack time.Duration
-	stacks    []instrument.Sample
-	stackCut  bool
+	profile   blame.Profile
 	stackNote string
-
-	told   *instrument.Event
-	toldAt time.Duration
 }
 
 func newStall(m *Monitor, start time.Duration) *stall {
 	return &stall{
-		monitor: m, id: instrument.NewID(), start: start, began: wall(start), nextStack: start + m.threshold*6/10,
-		sites: map[site]time.Duration{}, spent: map[instrument.Cause]time.Duration{}, waits: map[wait]time.Duration{},
+		Episode: episode.Episode{Publish: m.publish}, monitor: m, start: start, nextStack: start + m.threshold*6/10,
+		sites: map[site]time.Duration{}, spent: map[instrument.Cause]time.Duration{}, waits: map[blame.Activity]time.Duration{},
+		stackNote: "the watchdog did not get to run during the stall",
 	}
 }
 
-// sample looks at the loop, and charges the time since the last look to what it finds.
-// It discards all that it saw if the stretch has ended meanwhile.
-func (s *stall) sample() {
+// look charges the time since the last look to what the loop is doing now, and takes its stack if
+// one is due. It discards all that it saw if the stretch has ended meanwhile.
+func (s *stall) look() {
 	c := s.monitor.reader.Counters
 	tid := int(c.TID)
+	waiting := readWait(tid) // before taking a stack disturbs the thread
 	var stack capture
-	captured := s.first != 0 && Now() >= s.nextStack // a stack can be slow to take
-	if captured {
-		stack = captureStack(s.monitor.id.Loop, len(s.stacks) == 0)
+	if s.seen != 0 && Now() >= s.nextStack { // a stack can be slow to take
+		stack = captureStack(s.monitor.id.Loop, s.profile.Len() == 0)
+		s.nextStack = Now() + min(max(s.monitor.threshold/4, (Now()-s.start)/8), 5*time.Second)
 	}
-	now, thread, waiting, calls := Now(), readThread(tid), readWait(tid), c.Calls
+	now, thread, calls := Now(), readThread(tid), c.Calls
 	here := site{c.CurrentPhase(), record.Kind(c.Kind), uintptr(c.PC), s.monitor.ctx.Load()}
 	if s.flight == nil {
 		s.flight = flight(c)
@@ -100,28 +91,29 @@ func (s *stall) sample() {
 		return
 	}
 
-	if captured {
-		s.addStack(stack)
-		s.nextStack = now + min(max(s.monitor.threshold/4, (now-s.start)/8), 5*time.Second)
+	if stack.frames != nil {
+		s.state = stack.state
+		s.profile.Add(blame.Sample{Stack: stack.frames, Cut: stack.cut, Activity: stack.state.activity(waiting)}, Time(now))
 	}
-	if s.first == 0 {
-		s.first, s.seen, s.thread, s.lastCalls = now, now, thread, calls
+	s.stackNote = cmp.Or(stack.note, s.stackNote)
+	s.profile.Running(calls, Time(now))
+	if s.seen == 0 {
+		s.seen, s.thread = now, thread
 	}
 	elapsed := now - s.seen
 	if _, known := s.sites[here]; known || len(s.sites) < maxSites {
 		s.sites[here] += elapsed + 1
 	}
-	if calls == s.lastCalls {
-		s.held += elapsed
-	}
-	s.calls += calls - s.lastCalls
 	s.charge(elapsed, thread, waiting)
-	s.seen, s.thread, s.lastCalls = now, thread, calls
+	s.seen, s.thread = now, thread
 }
 
 // charge divides elapsed between running, waiting for a CPU, and being blocked.
-func (s *stall) charge(elapsed time.Duration, now thread, waiting wait) {
-	blocked := cmp.Or(s.state.blocked, waiting.cause)
+func (s *stall) charge(elapsed time.Duration, now thread, waiting blame.Activity) {
+	blocked := s.state.blocked
+	if blocked == "" && waiting.Syscall != "" {
+		blocked = waiting.Cause
+	}
 	if now.known && s.thread.known {
 		cpu, delay := now.cpu-s.thread.cpu, now.delay-s.thread.delay
 		s.spent[cmp.Or(s.state.running, instrument.CauseCPU)] += cpu
@@ -131,41 +123,14 @@ func (s *stall) charge(elapsed time.Duration, now thread, waiting wait) {
 	} else if blocked == instrument.CausePreempted {
 		blocked = cmp.Or(s.state.running, instrument.CauseCPU)
 	}
-	if s.blocked += elapsed; blocked != "" {
+	s.blocked += elapsed
+	if blocked != "" {
 		s.spent[blocked] += s.blocked
 		s.blocked = 0
 	}
-	if waiting.syscall != "" && len(s.waits) < maxSites {
+	if waiting.Syscall != "" && len(s.waits) < maxSites {
 		s.waits[waiting] += max(elapsed, 0) + 1
 	}
-}
-
-func (s *stall) addStack(c capture) {
-	if c.frames == nil {
-		s.stackNote = c.note
-		return
-	}
-	s.state, s.stackCut = c.state, s.stackCut || c.cut
-	i := slices.IndexFunc(s.stacks, func(seen instrument.Sample) bool { return slices.Equal(seen.Stack, c.frames) })
-	if i >= 0 {
-		s.stacks[i].Count++
-	} else if len(s.stacks) < maxStacks {
-		s.stacks = append(s.stacks, instrument.Sample{Stack: c.frames, Count: 1})
-	}
-}
-
-func (s *stall) reported() bool { return s.told != nil }
-
-// hasNews reports whether the stall is new, has another cause or callback than was last
-// reported, or has lasted twice as long.
-func (s *stall) hasNews() bool {
-	e := s.event(instrument.Ongoing, s.seen)
-	if t := s.told; t != nil && t.Cause == e.Cause && t.Callback == e.Callback && t.Overload == e.Overload &&
-		(t.Stack == nil) == (e.Stack == nil) && s.seen-s.toldAt < max(s.toldAt-s.start, time.Second) {
-		return false
-	}
-	s.told, s.toldAt = &e, s.seen
-	return true
 }
 
 // ended returns the last report, in which the loop's own timing of the phases outranks samples.
@@ -176,22 +141,14 @@ func (s *stall) ended(end ending) instrument.Event {
 	}
 	maps.DeleteFunc(s.sites, func(at site, _ time.Duration) bool { return at.phase != phase })
 	s.flight = end.flight
-	e := s.event(instrument.Ended, end.end)
+	e := s.event(end.end)
 	e.Phase = phase
 	return e
 }
 
-func (s *stall) event(state instrument.State, end time.Duration) instrument.Event {
-	e := instrument.Event{
-		Type: instrument.Stall, ID: s.id, State: state, Start: s.began, DurationMS: instrument.Ms(end - s.start),
-		Overload: s.calls >= overloadCalls && s.held < (s.seen-s.first)/2,
-	}
-	at := most(s.sites)
-	e.Phase = at.phase
-	if at.pc != 0 && !e.Overload {
-		e.Handle, e.Callback, e.Context = at.kind.String(), Function(at.pc).Function, unbox(at.ctx)
-	}
-
+// event describes the stall up to a time.
+func (s *stall) event(end time.Duration) instrument.Event {
+	e := instrument.Event{Type: instrument.Stall, Start: wall(s.start), DurationMS: instrument.Ms(end - s.start), StackNote: s.stackNote}
 	spent, rest := map[instrument.Cause]time.Duration{}, end-s.start
 	for cause, d := range s.spent {
 		if d >= time.Microsecond {
@@ -207,16 +164,15 @@ func (s *stall) event(state instrument.State, end time.Duration) instrument.Even
 		spent[instrument.CauseUnknown] = rest
 	}
 	e.Breakdown = instrument.InMs(spent)
-	if w := most(s.waits); w.cause == e.Cause {
-		e.Syscall, e.Target = w.syscall, w.target
+	if wait := most(s.waits); wait.Cause == e.Cause {
+		e.Syscall, e.Target = wait.Syscall, wait.Target
 	}
+	s.profile.Explain(&e)
 
-	e.Samples = slices.Clone(s.stacks)
-	slices.SortStableFunc(e.Samples, func(a, b instrument.Sample) int { return b.Count - a.Count })
-	if len(e.Samples) > 0 {
-		e.Stack, e.StackCut = e.Samples[0].Stack, s.stackCut
-	} else {
-		e.StackNote = cmp.Or(s.stackNote, "the watchdog did not get to run during the stall")
+	at := most(s.sites)
+	e.Phase = at.phase
+	if at.pc != 0 && !e.Overload {
+		e.Handle, e.Callback, e.Context = at.kind.String(), Function(at.pc).Function, unbox(at.ctx)
 	}
 	for _, turn := range s.flight {
 		e.Flight = append(e.Flight, iteration(turn))

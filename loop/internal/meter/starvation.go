@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/episode"
 	"github.com/loopscope/loopscope/internal/record"
 )
 
@@ -38,14 +39,13 @@ func (w Wait) starved() bool {
 // starvation follows a pool for all of its loops' watchdogs, so that one shortage is one event.
 // It belongs to the loop whose job first waited too long.
 type starvation struct {
-	mu         sync.Mutex
-	owner      *Monitor
-	event      instrument.Event
+	mu      sync.Mutex
+	owner   *Monitor
+	episode episode.Episode
+	// start and end span the waits that belong to the shortage.
 	start, end time.Duration
-	told       bool
-	// holders is what held the threads when a job was last seen waiting.
-	holders   instrument.Starvation
-	maxQueued int
+	// facts has the longest wait and deepest queue so far, and what last held the threads.
+	facts instrument.Starvation
 }
 
 // follow looks at the pool for m's watchdog, and reports whether that must look again.
@@ -53,48 +53,45 @@ func (s *starvation) follow(m *Monitor) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b := m.set.Pool.Backlog()
-	s.maxQueued = max(s.maxQueued, b.MaxQueued)
-	if b.Waiting.Monitor != nil {
-		s.holders = holders(b)
+	s.facts.Threads, s.facts.MaxQueued = b.Threads, max(s.facts.MaxQueued, b.MaxQueued)
+	waiting := b.Waiting.Monitor != nil
+	if waiting && (s.owner == nil || s.facts.HeldBy == "") {
+		s.noteHolders(b)
 	}
-	for _, w := range []Wait{b.Served, b.Waiting} {
-		if w.starved() {
-			s.extend(w, b.Threads)
-		}
-	}
+	s.extend(b.Served)
+	s.extend(b.Waiting)
 
 	switch {
-	case s.owner == nil:
-		if b.Waiting.Monitor == nil {
-			s.holders, s.maxQueued = instrument.Starvation{}, 0
-		}
+	case s.owner == nil && !waiting:
+		s.facts = instrument.Starvation{}
 	case s.owner != m:
-	case !b.Waiting.starved() && (!b.Served.starved() || b.Waiting.Monitor == nil):
-		s.report(instrument.Ended)
-	case !s.told:
-		s.report(instrument.Ongoing)
+	case b.Waiting.starved() || b.Served.starved() && waiting:
+		s.episode.Observe(s.event())
+	default:
+		s.conclude()
 	}
-	return s.owner == m || b.Waiting.Monitor != nil
+	return s.owner == m || waiting
 }
 
-func (s *starvation) extend(w Wait, threads int) {
+// extend adds a wait to the shortage, if it is long enough to be one.
+func (s *starvation) extend(w Wait) {
+	if !w.starved() {
+		return
+	}
 	if s.owner == nil {
-		s.owner, s.start, s.told = w.Monitor, w.From, false
-		s.event = instrument.Event{Type: instrument.PoolStarved, ID: instrument.NewID(), Start: wall(w.From), Starvation: s.holders}
+		s.owner, s.start, s.episode.Publish = w.Monitor, w.From, w.Monitor.publish
 		s.owner.Rouse()
 	}
-	s.end = max(s.end, w.To)
-	s.event.Threads, s.event.MaxQueued = threads, s.maxQueued
-	s.event.MaxWaitMS = max(s.event.MaxWaitMS, instrument.Ms(w.To-w.From))
+	s.end, s.facts.MaxWaitMS = max(s.end, w.To), max(s.facts.MaxWaitMS, instrument.Ms(w.To-w.From))
 }
 
-func (s *starvation) report(state instrument.State) {
-	s.event.State, s.event.DurationMS = state, instrument.Ms(s.end-s.start)
-	s.owner.publish(s.event)
-	s.told = true
-	if state == instrument.Ended {
-		s.owner, s.holders, s.maxQueued = nil, instrument.Starvation{}, 0
-	}
+func (s *starvation) event() instrument.Event {
+	return instrument.Event{Type: instrument.PoolStarved, Start: wall(s.start), DurationMS: instrument.Ms(s.end - s.start), Starvation: s.facts}
+}
+
+func (s *starvation) conclude() {
+	s.episode.Conclude(s.event())
+	s.owner, s.facts = nil, instrument.Starvation{}
 }
 
 // leave ends the event of a loop that has closed, and whose jobs have therefore left the queue.
@@ -103,18 +100,20 @@ func (s *starvation) leave(m *Monitor) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.owner == m {
-		s.report(instrument.Ended)
+		s.conclude()
 	}
 }
 
-func holders(b Backlog) (h instrument.Starvation) {
+func (s *starvation) noteHolders(b Backlog) {
+	if len(b.Running) == 0 {
+		return
+	}
+	h := &s.facts
+	h.Workers, h.Work = nil, ""
 	counts := map[Running]time.Duration{}
 	for _, job := range b.Running {
 		counts[job]++
 		h.Workers = append(h.Workers, instrument.Worker{Job: job.Kind.Job()})
-	}
-	if len(counts) == 0 {
-		return h
 	}
 	holder := most(counts)
 	h.HeldBy = holder.Kind.Job()
@@ -122,5 +121,4 @@ func holders(b Backlog) (h instrument.Starvation) {
 		h.Work = Function(holder.PC).Function
 	}
 	h.LookupsCapped = holder.Kind == record.DNS && len(b.Running) < b.Threads && int(counts[holder]) >= (b.Threads+1)/2
-	return h
 }

@@ -3,11 +3,13 @@ package meter
 import (
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/blame"
 )
 
 func threadID() int { return unix.Gettid() }
@@ -19,17 +21,15 @@ func threadCPU() time.Duration {
 	return time.Duration(t.Nano())
 }
 
-// scanTask parses a file about a thread of this process, and reports whether it could.
-func scanTask(tid int, name, format string, values ...any) bool {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/self/task/%d/%s", tid, name))
-	if err == nil {
-		_, err = fmt.Sscanf(string(text), format, values...)
-	}
-	return err == nil
+// readTask returns a file about a thread of this process, or nothing if it cannot be read.
+func readTask(tid int, name string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/self/task/%d/%s", tid, name))
+	return string(text)
 }
 
 func readThread(tid int) (t thread) {
-	t.known = scanTask(tid, "schedstat", "%d %d", &t.cpu, &t.delay)
+	_, err := fmt.Sscanf(readTask(tid, "schedstat"), "%d %d", &t.cpu, &t.delay)
+	t.known = err == nil
 	return t
 }
 
@@ -64,16 +64,22 @@ var waits = map[int]struct {
 	unix.SYS_WAITID:          {"waitid", instrument.CauseChild, false},
 }
 
-func readWait(tid int) wait {
+// readWait returns the call that a thread is blocked in, or that it is running. It returns
+// nothing of any other wait.
+func readWait(tid int) blame.Activity {
 	var number int
 	var fd uint64
-	if !scanTask(tid, "syscall", "%d %v", &number, &fd) {
-		return wait{}
+	text := readTask(tid, "syscall")
+	if strings.HasPrefix(text, "running") {
+		return blame.Activity{Cause: instrument.CauseCPU}
+	}
+	if _, err := fmt.Sscanf(text, "%d %v", &number, &fd); err != nil {
+		return blame.Activity{}
 	}
 	call := waits[number]
-	w := wait{syscall: call.name, cause: call.cause}
+	wait := blame.Activity{Syscall: call.name, Cause: call.cause}
 	if call.target {
-		w.target, _ = os.Readlink(fmt.Sprintf("/proc/self/fd/%d", fd)) // absent if it has been closed
+		wait.Target, _ = os.Readlink(fmt.Sprintf("/proc/self/fd/%d", fd)) // absent if it has been closed
 	}
-	return w
+	return wait
 }

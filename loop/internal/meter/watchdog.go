@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/episode"
 	"github.com/loopscope/loopscope/internal/record"
 )
 
@@ -19,7 +20,7 @@ type watchdog struct {
 	stall *stall
 	// settled is the start of the last stretch whose end the loop reported.
 	settled time.Duration
-	spin    *instrument.Event
+	spin    episode.Episode
 	last    instrument.Reading
 	// delay is the time that the loop's thread had waited for a CPU, when last read.
 	delay time.Duration
@@ -63,9 +64,7 @@ func (w *watchdog) followStall() time.Duration {
 	now, start := Now(), w.c.Open
 	w.takeEndings()
 	if s := w.stall; s != nil && s.start != start {
-		if s.reported() { // its ending was lost, or it fell just short by the loop's own clock
-			w.publish(s.event(instrument.Ended, s.seen))
-		}
+		s.End() // its ending was lost, or it fell just short by the loop's own clock
 		w.stall = nil
 	}
 
@@ -79,9 +78,9 @@ func (w *watchdog) followStall() time.Duration {
 		w.stall = newStall(w.Monitor, start)
 	}
 	s := w.stall
-	s.sample()
-	if instrument.Stalled(s.seen-start, w.threshold) && s.hasNews() {
-		w.publish(s.event(instrument.Ongoing, s.seen))
+	s.look()
+	if instrument.Stalled(s.seen-start, w.threshold) {
+		s.Observe(s.event(s.seen))
 	}
 	return max(w.threshold/10, age/20)
 }
@@ -96,7 +95,7 @@ func (w *watchdog) takeEndings() {
 			s = newStall(w.Monitor, end.turn.Start)
 		}
 		w.settled = s.start
-		w.publish(s.ended(end))
+		s.Conclude(s.ended(end))
 	}
 }
 
@@ -112,38 +111,30 @@ func (w *watchdog) followSpin() bool {
 
 	w.mu.Lock()
 	reading, liveness := w.observe()
-	began := liveness == instrument.LiveSpinning && w.spin == nil
-	if began {
-		w.spin = &instrument.Event{Type: instrument.Spin, ID: instrument.NewID(), State: instrument.Ongoing}
-	}
+	var spin instrument.Event
 	if liveness == instrument.LiveSpinning {
-		w.judge.FillSpin(w.spin)
+		spin = w.judge.Spin()
 	}
 	w.mu.Unlock()
 
-	if began {
-		w.spin.Handle = record.Kind(w.c.Kind).String()
-		w.publish(*w.spin)
-	} else if liveness != instrument.LiveSpinning {
-		w.endSpin()
+	if open := w.spin.Open(); liveness != instrument.LiveSpinning {
+		w.spin.End()
+	} else {
+		spin.Handle = record.Kind(w.c.Kind).String()
+		if open != nil { // by now the loop may have gone on to other work
+			spin.Handle = open.Handle
+		}
+		w.spin.Observe(spin)
 	}
 	turning := reading.Iterations != w.last.Iterations || reading.Open > 0
 	w.last = reading
-	return turning || w.spin != nil
-}
-
-func (w *watchdog) endSpin() {
-	if w.spin != nil {
-		w.spin.State = instrument.Ended
-		w.publish(*w.spin)
-		w.spin = nil
-	}
+	return turning || w.spin.Open() != nil
 }
 
 // finish ends the events of a loop that has closed.
 func (w *watchdog) finish() {
 	w.followStall()
-	w.endSpin()
+	w.spin.End()
 	w.set.starvation.leave(w.Monitor)
 	w.region.SetPool(w.set.Pool.Gauges(), Now())
 }

@@ -1,0 +1,131 @@
+package blame
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+// Explain adds what the samples say to an event that has its Cause and length, and perhaps its
+// Syscall: the stack to blame, the samples, what was waited for, and whether it was overload.
+func (p *Profile) Explain(e *instrument.Event) {
+	answerable := true
+	if witnesses := p.witnesses(e); len(witnesses) > 0 {
+		chief := chiefOf(witnesses, e.Syscall)
+		e.Stack, answerable = p.answerable(chief)
+		e.StackCut, e.StackNote = chief.Cut, chief.Note
+		if chief.Cut && chief.Note == "" {
+			e.StackNote = fmt.Sprintf("only the innermost %d frames are kept", len(chief.Stack))
+		}
+		if chief.Cause == e.Cause && e.Cause != instrument.CauseGC {
+			e.Syscall = cmp.Or(e.Syscall, chief.Syscall)
+			if e.Syscall == chief.Syscall {
+				e.Target = chief.Target
+			}
+		}
+	} else if p.count > 0 {
+		e.StackNote = fmt.Sprintf("no sample was taken during the %s that most of the time went to", e.Cause)
+	}
+	e.Samples = p.samples()
+
+	// A thread that was denied the CPU has a culprit only if its code took long too.
+	blamed := e.Culprit() != nil && e.Cause != instrument.CauseGC
+	computing := e.Cause == instrument.CauseCPU || blamed && e.Cause.DeniesCPU()
+	e.Overload = computing && p.callbacks.many() || blamed && !answerable
+}
+
+// witnesses returns the entries that may explain an event's cause. Code that was seen doing
+// something else does not, unless the time can have been spent nowhere else.
+func (p *Profile) witnesses(e *instrument.Event) []*entry {
+	if shown := filter(p.entries, func(s *entry) bool { return s.Cause == e.Cause }); len(shown) > 0 {
+		return shown
+	}
+	if !e.Cause.ShowsOnStack() {
+		return p.entries
+	}
+	function, weight := heaviest(p.entries, functionOf)
+	if 2*weight > e.Duration() {
+		return function
+	}
+	return filter(p.entries, func(s *entry) bool { return s.Cause == instrument.CauseUnknown })
+}
+
+func functionOf(s *entry) [2]string { return [2]string{s.culprit().Function, s.culprit().File} }
+
+// chiefOf returns the entry that stands for the rest: the function with most time, then its line
+// with most, then its stack. Going by whole stacks alone would let a small job that always looks
+// the same outweigh a large one that recurses or has many callees.
+func chiefOf(entries []*entry, syscall string) *entry {
+	entries = prefer(entries, func(s *entry) bool { return s.Syscall == syscall || syscall == "" })
+	// A sample that ends before any of the user's code says nothing of who is to blame.
+	entries = prefer(entries, func(s *entry) bool { return s.Note == "" || s.culprit().User })
+	entries, _ = heaviest(entries, functionOf)
+	entries, _ = heaviest(entries, func(s *entry) int { return s.culprit().Line })
+	entries = prefer(entries, func(s *entry) bool { return s.Note == "" })
+	entries = prefer(entries, func(s *entry) bool { return s.Target != "" })
+	entries, _ = heaviest(entries, func(s *entry) *entry { return s })
+	return entries[0]
+}
+
+// answerable returns the chief's stack from the innermost frame that can answer for the fault:
+// a function of the user's that was on the stack for a third of the time. Of twenty equal helpers
+// that is none, but their caller. It reports false if there is no such frame.
+func (p *Profile) answerable(chief *entry) ([]instrument.Frame, bool) {
+	peers := filter(p.entries, func(s *entry) bool { return s.Cause == chief.Cause && s.Note == "" && !s.Cut && s.culprit().User })
+	count, whole := sum(peers)
+	if count < fewestForOverload || !slices.Contains(peers, chief) {
+		return chief.Stack, true
+	}
+	for i, frame := range chief.Stack {
+		if !frame.User {
+			continue
+		}
+		_, part := sum(filter(peers, func(s *entry) bool {
+			return slices.ContainsFunc(s.Stack, func(f instrument.Frame) bool { return f.Function == frame.Function && f.File == frame.File })
+		}))
+		switch {
+		case 3*part < whole:
+		case frame == chief.culprit():
+			return chief.Stack, true
+		default:
+			return chief.Stack[i:], true
+		}
+	}
+	return chief.Stack, false
+}
+
+func sum(entries []*entry) (count int, weight time.Duration) {
+	for _, s := range entries {
+		count, weight = count+s.count, weight+s.weight
+	}
+	return count, weight
+}
+
+func filter(entries []*entry, test func(*entry) bool) []*entry {
+	return slices.DeleteFunc(slices.Clone(entries), func(s *entry) bool { return !test(s) })
+}
+
+// prefer returns the entries that pass a test, or all if none does.
+func prefer(entries []*entry, test func(*entry) bool) []*entry {
+	if passed := filter(entries, test); len(passed) > 0 {
+		return passed
+	}
+	return entries
+}
+
+// heaviest returns the entries that share the key with the most weight, and that weight.
+func heaviest[K comparable](entries []*entry, key func(*entry) K) ([]*entry, time.Duration) {
+	weights := map[K]time.Duration{}
+	var best K
+	for _, s := range entries {
+		k := key(s)
+		weights[k] += s.weight
+		if weights[k] > weights[best] {
+			best = k
+		}
+	}
+	return filter(entries, func(s *entry) bool { return key(s) == best }), weights[best]
+}

@@ -1,0 +1,130 @@
+// Package blame turns samples of a stack into a verdict: the stack and the culprit that answer
+// for a cause, or that it was overload. Both sources use it, so both blame alike.
+//
+// Samples are weighted by the time that they stand for, since they are taken further apart as a
+// fault grows long.
+package blame
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+const (
+	// A sample stands for the time since the one before, within these bounds.
+	leastWeight, mostWeight = 10 * time.Millisecond, 5 * time.Second
+	// mostEntries bounds the different samples that a profile keeps.
+	mostEntries = 128
+	// An event lists at most so many stacks, and so many frames in all. The rest are counted together.
+	mostStacks, mostFrames = 24, 512
+)
+
+// Sample is what a thread was doing at one moment.
+type Sample struct {
+	// Stack is innermost first, with User set on the frames that may be blamed.
+	Stack []instrument.Frame
+	// Cut says that outer frames are left out, and Note why frames or their names are missing.
+	Cut  bool
+	Note string
+	Activity
+}
+
+// Activity is why a thread was not in its poller, and what it waited for if it was blocked.
+type Activity struct {
+	Cause           instrument.Cause
+	Syscall, Target string
+}
+
+// entry stands for all samples with one stack and one activity.
+type entry struct {
+	Sample
+	count  int
+	weight time.Duration
+}
+
+// culprit returns the innermost frame that may be blamed, or the zero frame.
+func (e *entry) culprit() instrument.Frame {
+	if i := slices.IndexFunc(e.Stack, func(f instrument.Frame) bool { return f.User }); i >= 0 {
+		return e.Stack[i]
+	}
+	return instrument.Frame{}
+}
+
+// Profile gathers the samples of one fault, in bounded memory. The zero value is ready. It is not
+// safe for concurrent use.
+type Profile struct {
+	entries   []*entry
+	count     int
+	last      time.Time
+	callbacks callbacks
+}
+
+// weigh returns the time that a look at the moment now stands for, and makes that the last.
+func weigh(last *time.Time, now time.Time) time.Duration {
+	weight := leastWeight
+	if !last.IsZero() {
+		weight = min(max(now.Sub(*last), leastWeight), mostWeight)
+	}
+	*last = now
+	return weight
+}
+
+// Len returns how many samples have been added.
+func (p *Profile) Len() int { return p.count }
+
+// Add takes a sample, which must not be changed afterwards, and returns the time that it stands for.
+func (p *Profile) Add(s Sample, taken time.Time) time.Duration {
+	added := entry{Sample: s, count: 1, weight: weigh(&p.last, taken)}
+	p.count++
+	i := slices.IndexFunc(p.entries, func(e *entry) bool { return e.Activity == s.Activity && slices.Equal(e.Stack, s.Stack) })
+	if i >= 0 {
+		p.entries[i].count++
+		p.entries[i].weight += added.weight
+		return added.weight
+	}
+	p.entries = append(p.entries, &added)
+	weight := added.weight
+	if len(p.entries) > mostEntries {
+		p.dropLightest()
+	}
+	return weight
+}
+
+// dropLightest gives the lightest entry's weight to another with its culprit, so that blame stays fair.
+func (p *Profile) dropLightest() {
+	gone := slices.MinFunc(p.entries, func(a, b *entry) int { return cmp.Compare(a.weight, b.weight) })
+	p.entries = slices.DeleteFunc(p.entries, func(e *entry) bool { return e == gone })
+	if i := slices.IndexFunc(p.entries, func(e *entry) bool { return e.Cause == gone.Cause && e.culprit() == gone.culprit() }); i >= 0 {
+		p.entries[i].weight += gone.weight
+	}
+}
+
+// samples returns the stacks, the most frequent first. Their counts add up to all that were taken.
+func (p *Profile) samples() []instrument.Sample {
+	var all []instrument.Sample
+	for _, e := range p.entries {
+		if i := slices.IndexFunc(all, func(known instrument.Sample) bool { return slices.Equal(known.Stack, e.Stack) }); i >= 0 {
+			all[i].Count += e.count
+		} else {
+			all = append(all, instrument.Sample{Stack: e.Stack, Count: e.count})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b instrument.Sample) int { return b.Count - a.Count })
+
+	var listed []instrument.Sample
+	rest, frames := p.count, 0
+	for _, sample := range all {
+		frames += len(sample.Stack)
+		if len(listed) == mostStacks || frames > mostFrames {
+			break
+		}
+		listed, rest = append(listed, sample), rest-sample.Count
+	}
+	if rest > 0 {
+		listed = append(listed, instrument.Sample{Stack: []instrument.Frame{{Function: "(other stacks)"}}, Count: rest})
+	}
+	return listed
+}
