@@ -15,10 +15,13 @@ import (
 	"github.com/loopscope/loopscope/loop/internal/spin"
 )
 
-// A poll that returns within instant, and perEvent more for each event, has not slept.
+// A loop is hot while its polls find events without sleeping, and then first tries a poll that
+// cannot block. One that could has not slept if it returns within instant, and perEvent more for
+// each event. On a slow machine none is so quick, so every probeEvery wake-ups the loop tries anyway.
 const (
-	instant  = 2 * time.Microsecond
-	perEvent = 250 * time.Nanosecond
+	instant    = 2 * time.Microsecond
+	perEvent   = 250 * time.Nanosecond
+	probeEvery = 64
 )
 
 // poll waits for events and runs their callbacks. A wait that a signal cuts short is resumed.
@@ -52,12 +55,14 @@ func (l *Loop) poll(timeout time.Duration, reason record.Reason) error {
 			return fmt.Errorf("poll: %w", err)
 		}
 		if count > 0 {
-			l.hot = !blocked || l.now-before < instant+perEvent*time.Duration(count)
+			l.hot = !blocked || l.now-before < instant+perEvent*time.Duration(count) || l.io.batch%probeEvery == 0
 			l.dispatch(events, woken)
 			return nil
 		}
-		if l.hot = false; timeout >= 0 {
-			if left = roundUp(timeout - (l.now - start)); left <= 0 {
+		l.hot = false
+		if timeout >= 0 {
+			left = roundUp(timeout - (l.now - start))
+			if left <= 0 {
 				return nil
 			}
 		}
