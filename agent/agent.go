@@ -171,6 +171,8 @@ func (a *Agent) Close() error {
 	}
 	a.awaitNames()
 	a.locked(a.stop) // under the lock, so that no task starts after it
+	// The last stalls get a moment to be named, and no more, whatever their programs' files hold.
+	defer time.AfterFunc(namePatience, a.unwinder.CloseFiles).Stop()
 	a.tasks.Wait()
 	a.locked(func() {
 		a.countDrops()

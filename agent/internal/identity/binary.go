@@ -2,20 +2,20 @@ package identity
 
 import (
 	"bytes"
-	"debug/buildinfo"
-	"debug/elf"
+	endian "encoding/binary"
 	"io"
 	"os"
 	"regexp"
-	"strings"
 	"sync"
 	"syscall"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind/object"
 )
 
-// maxSection bounds what is searched of one section of a binary.
-const maxSection = 128 << 20
+// So much is searched of a binary's dynamic symbol names and of its read-only data.
+const maxNames, maxData = 32 << 20, 128 << 20
 
 // binary is what a program or library says of itself.
 type binary struct {
@@ -71,23 +71,18 @@ func examine(path string) binary {
 	return parsed()
 }
 
-func parseBinary(contents io.ReaderAt) (b binary) {
+func parseBinary(contents object.Source) (b binary) {
 	b.runtime = Epoll
-	defer func() { _ = recover() }() // debug/elf is not hardened against hostile files
-	file, err := elf.NewFile(contents)
+	file, err := object.Parse(contents)
 	if err != nil {
 		return b
 	}
-	if file.Section(".go.buildinfo") != nil {
-		b.runtime = Go
-		if info, err := buildinfo.Read(contents); err == nil {
-			b.version = versionNumber.FindString(strings.TrimPrefix(info.GoVersion, "go"))
-		}
-		return b
+	if file.IsGo() {
+		return binary{Go, goVersion(file)}
 	}
 
 	first := len(signatures)
-	search(file.Section(".dynstr"), func(names []byte) bool {
+	search(file.Section(".dynstr"), maxNames, func(names []byte) bool {
 		for i := range first {
 			if bytes.Contains(names, []byte(signatures[i].symbol+"\x00")) {
 				first = i
@@ -103,7 +98,7 @@ func parseBinary(contents io.ReaderAt) (b binary) {
 	if b.runtime.Name == Python.Name {
 		b.version = pythonVersion(file)
 	} else if text := signatures[first].versionText; text != "" {
-		search(file.Section(".rodata"), func(data []byte) bool {
+		search(file.Section(".rodata"), maxData, func(data []byte) bool {
 			b.version = versionAfter(data, text)
 			return b.version != ""
 		})
@@ -111,15 +106,29 @@ func parseBinary(contents io.ReaderAt) (b binary) {
 	return b
 }
 
-// search hands a section to found piece by piece, until that returns true. Pieces overlap, so
-// that a name is whole in one of them.
-func search(section *elf.Section, found func([]byte) bool) {
-	if section == nil || section.ReaderAt == nil {
-		return
+// goVersion reads the toolchain's version from the header of a Go program's build information.
+func goVersion(file *object.File) string {
+	const flagsAt, inlineFlag, pointerAt, inlineAt = 15, 2, 16, 32
+	var header [64]byte
+	_, _ = file.Section(".go.buildinfo").ReadAt(header[:], 0) // what is missing stays zero
+	version := header[inlineAt+1:]                            // after its length
+	length := uint64(header[inlineAt])
+	if header[flagsAt]&inlineFlag == 0 { // before Go 1.18, the header points to a string
+		var text [16]byte
+		_ = file.Read(endian.LittleEndian.Uint64(header[pointerAt:]), text[:])
+		_ = file.Read(endian.LittleEndian.Uint64(text[:]), version)
+		length = endian.LittleEndian.Uint64(text[8:])
 	}
+	version = version[:min(length, uint64(len(version)))]
+	return string(versionNumber.Find(bytes.TrimPrefix(version, []byte("go"))))
+}
+
+// search hands the first limit bytes of a section to found piece by piece, until that returns
+// true. Pieces overlap, so that a name is whole in one of them.
+func search(section io.ReaderAt, limit int64, found func([]byte) bool) {
 	const piece, overlap = 256 << 10, 256
 	buffer := make([]byte, piece)
-	for offset := int64(0); offset < maxSection; offset += piece - overlap {
+	for offset := int64(0); offset < limit; offset += piece - overlap {
 		n, err := section.ReadAt(buffer, offset)
 		if found(buffer[:n]) || err != nil {
 			return
@@ -130,8 +139,8 @@ func search(section *elf.Section, found func([]byte) bool) {
 var versionNumber = regexp.MustCompile(`^\d{1,4}(\.\d{1,4}){1,2}`)
 
 func versionAfter(data []byte, text string) string {
-	const longest = 16
-	for {
+	const longest, maxTries = 16, 256
+	for range maxTries {
 		_, rest, ok := bytes.Cut(data, []byte(text))
 		if !ok || len(rest) < longest {
 			return ""
@@ -141,4 +150,5 @@ func versionAfter(data []byte, text string) string {
 		}
 		data = rest
 	}
+	return ""
 }

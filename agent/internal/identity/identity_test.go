@@ -3,9 +3,13 @@ package identity
 import (
 	"bytes"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind/object"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 func TestScriptIsFoundAndNoOtherArgument(t *testing.T) {
@@ -105,6 +109,12 @@ func FuzzScript(f *testing.F) {
 	})
 }
 
+func TestGoVersion(t *testing.T) {
+	if got := examine("/proc/self/exe"); got.runtime != Go || got.version == "" || !strings.HasPrefix(runtime.Version(), "go"+got.version) {
+		t.Errorf("got %+v, want %s", got, runtime.Version())
+	}
+}
+
 func FuzzBinary(f *testing.F) {
 	seed, err := os.ReadFile("/bin/true")
 	if err != nil {
@@ -112,8 +122,10 @@ func FuzzBinary(f *testing.F) {
 	}
 	f.Add(bytes.ReplaceAll(seed, []byte("nl_langinfo"), []byte("x_PyRuntime")))
 	f.Fuzz(func(t *testing.T, contents []byte) {
-		if b := parseBinary(bytes.NewReader(contents)); b.runtime.Name == "" || len(b.version) > 16 {
-			t.Errorf("%+v", b)
-		}
+		rig.AllocatesAtMost(t, 64<<20, func() {
+			if b := parseBinary(object.InMemory(contents)); b.runtime.Name == "" || len(b.version) > 16 {
+				t.Errorf("%+v", b)
+			}
+		})
 	})
 }

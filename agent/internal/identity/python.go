@@ -1,29 +1,17 @@
 package identity
 
 import (
-	"debug/elf"
 	"fmt"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind/object"
 )
 
 // pythonVersion reads Py_Version, which CPython exports from 3.11.
-func pythonVersion(file *elf.File) string {
-	const maxTable = 4 << 20
-	for _, section := range file.Sections {
-		table := section.Type == elf.SHT_DYNSYM || section.Type == elf.SHT_STRTAB && section.Flags&elf.SHF_ALLOC != 0
-		if table && section.Size > maxTable {
-			return ""
-		}
+func pythonVersion(file *object.File) string {
+	var version [4]byte // release level, micro, minor, major
+	symbol, found := file.Lookup("Py_Version")
+	if !found || file.Read(symbol.Address, version[:]) != nil || version[3] != 3 {
+		return ""
 	}
-	symbols, _ := file.DynamicSymbols()
-	for _, symbol := range symbols {
-		if symbol.Name != "Py_Version" || int(symbol.Section) >= len(file.Sections) {
-			continue
-		}
-		section := file.Sections[symbol.Section]
-		var version [4]byte // release level, micro, minor, major
-		if _, err := section.ReadAt(version[:], int64(symbol.Value-section.Addr)); err == nil && version[3] == 3 {
-			return fmt.Sprintf("%d.%d.%d", version[3], version[2], version[1])
-		}
-	}
-	return ""
+	return fmt.Sprintf("%d.%d.%d", version[3], version[2], version[1])
 }

@@ -57,7 +57,7 @@ func (w *walk) name(s *Sample) (whole bool) {
 			// Once inside an interpreter, its own machinery says nothing, except for its loop.
 			machinery := step.module == w.module || step.module != nil && (step.module.Main || strings.Contains(step.module.Path, "/lib-dynload/"))
 			if !inside || !machinery || step.site != nil && strings.HasPrefix(step.site.Symbol, "uv_") {
-				frames = w.native(frames, step)
+				frames, s.Note = w.native(frames, step, s.Note)
 			}
 			continue
 		}
@@ -107,21 +107,28 @@ func (s *step) label() string {
 }
 
 // native appends a machine frame and the calls inlined in it. Lines are looked up only where the
-// code may be the user's: in a native program's executable, and in addons and extensions.
-func (w *walk) native(frames []instrument.Frame, s *step) []instrument.Frame {
+// code may be the user's: in a native program's executable, and in addons and extensions. Unless there
+// is a note already, it gives one if a name or a line is missing because a table cannot be read.
+func (w *walk) native(frames []instrument.Frame, s *step, note string) ([]instrument.Frame, string) {
 	frame := instrument.Frame{Function: s.label()}
 	if s.module == nil {
-		return append(frames, frame)
+		return append(frames, frame), note
 	}
 	frame.Module, frame.BuildID = s.module.Path, s.module.BuildID
+	if err := s.site.SymbolsError; err != nil && note == "" {
+		note = fmt.Sprintf("%s lacks names: %v", path.Base(s.module.Path), err)
+	}
 	own := w.runtime == "" && s.module.Main || w.runtime != "" && isAddon(s.module.Path)
 	if !own {
-		return append(frames, frame)
+		return append(frames, frame), note
 	}
-	calls := s.site.Calls()
+	calls, err := s.module.Calls(s.site.Address)
+	if err != nil && note == "" {
+		note = fmt.Sprintf("%s lacks lines: %v", path.Base(s.module.Path), err)
+	}
 	if len(calls) == 0 {
 		frame.User = s.site.Function != "" && Origin(frame) == Own
-		return append(frames, frame)
+		return append(frames, frame), note
 	}
 	for i, call := range calls {
 		frame.File, frame.Line, frame.Function = call.File, call.Line, cmp.Or(call.Function, s.label())
@@ -131,7 +138,7 @@ func (w *walk) native(frames []instrument.Frame, s *step) []instrument.Frame {
 		frame.User = Origin(frame) == Own
 		frames = append(frames, frame)
 	}
-	return frames
+	return frames, note
 }
 
 // collectorEntries are the ways into V8's garbage collector, as prefixes of symbols.

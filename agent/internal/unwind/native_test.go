@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -14,7 +15,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/loopscope/loopscope/agent/internal/unwind/object"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/filename"
 	"github.com/loopscope/loopscope/internal/rig"
 )
 
@@ -26,6 +29,8 @@ func run(t *testing.T, command ...string) {
 		t.Fatalf("%v: %v\n%s", command, err, output)
 	}
 }
+
+func isMain(m *Module) bool { return m.Main }
 
 func TestNativeFrames(t *testing.T) {
 	for name, flags := range map[string][]string{
@@ -63,6 +68,9 @@ func TestBlockedThread(t *testing.T) {
 			}
 			i := slices.IndexFunc(sample.Native, func(f NativeFrame) bool { return f.Symbol == "main" })
 			module, symbol, _ := s.process.Lookup("main")
+			if s.process.ModuleAt(module.Bias+symbol.Address) != module || s.process.ModuleAt(module.Bias+module.End()-1) != module {
+				t.Error("the program's code or data is not found by its address")
+			}
 			if i < 0 || sample.Native[i].Module != module || sample.Native[i].Address-symbol.Address >= symbol.Size {
 				t.Errorf("no return address into %+v in %+v", symbol, sample.Native)
 			}
@@ -85,6 +93,22 @@ func TestCLibraryWithoutUnwindRules(t *testing.T) {
 		run(t, "musl-gcc", "-O2", "-g", flag, "-o", program, source)
 		want := marked(t, source, "read_order", "main")
 		start(t, shared, program).until("a read", func(s Sample) bool { return s.Blocked && begins(s, want) })
+	}
+}
+
+func TestNamesOfSourceFiles(t *testing.T) {
+	deep := strings.Repeat("/folder", 300) + "/orders.c"
+	for name, want := range map[string]string{
+		"https://alice:hunter2@example.com/src/orders.c?token=secret#top": "https://example.com/src/orders.c",
+		deep: filename.Cut + deep[len(deep)-filename.MaxShown+len(filename.Cut):],
+	} {
+		source := write(t, t.TempDir()+"/named.c", `#include <stdio.h>
+			#include <unistd.h>
+			#line 7 "`+name+`"
+			int main(void) { dprintf(1, "thread %d\n", getpid()); return getchar() + 1; }`)
+		for _, version := range []string{"-gdwarf-4", "-gdwarf-5"} {
+			start(t, shared, rig.Compile(t, source, version)).expect([]instrument.Frame{{Function: "main", File: want, Line: 7}})
+		}
 	}
 }
 
@@ -169,16 +193,24 @@ func TestProcessesShareTablesAndLeaveNothingOpen(t *testing.T) {
 
 	u := New()
 	var modules []*Module
+	var sites []*object.Site
 	for _, s := range subjects {
 		s = attach(t, u, s.program, s.tid, s.tid)
 		modules = append(modules, s.expect(marked(t, nativeSource, "tally")).Native[0].Module)
+		symbol, _ := modules[len(modules)-1].Lookup("main")
+		sites = append(sites, modules[len(modules)-1].Site(symbol.Address))
 		must(t, errors.Join(s.Close(), s.process.Close()))
 		if _, err := s.Sample(); !errors.Is(err, os.ErrClosed) {
 			t.Errorf("a closed thread gave %v", err)
 		}
 	}
-	if modules[0].File != modules[1].File || modules[0].Path == modules[1].Path {
+	if sites[0] != sites[1] || sites[0].Symbol != "main" || modules[0].Path == modules[1].Path {
 		t.Errorf("%s and %s do not share their tables", modules[0].Path, modules[1].Path)
+	}
+	for open := range descriptors() {
+		if strings.Contains(open, program) {
+			t.Errorf("still open after its process was closed: %s", open)
+		}
 	}
 	must(t, u.Close())
 	for open := range descriptors() {
@@ -242,7 +274,7 @@ func TestEverythingAtOnce(t *testing.T) {
 		all.Go(func() {
 			thread := s.process.Thread(s.tid)
 			defer thread.Close() //nolint:errcheck // only read
-			for s.process.Warm(); len(s.process.Modules()) > 0; time.Sleep(time.Millisecond) {
+			for s.process.Warm(); len(s.process.Modules(isMain)) > 0; time.Sleep(time.Millisecond) {
 				if sample, _ := thread.Sample(); begins(sample, want) {
 					hits.Add(1)
 				}

@@ -16,8 +16,9 @@ import (
 
 // Process is a process whose threads can be sampled. It follows the process through dlopen and exec.
 type Process struct {
-	unwinder *Unwinder
-	pid      int
+	unwinder  *Unwinder
+	pid       int
+	allowance *object.Allowance
 	// warm says that the search for an interpreter, which loads the largest tables, is done.
 	warm atomic.Bool
 
@@ -31,7 +32,7 @@ func (u *Unwinder) Open(pid int) (*Process, error) {
 	if _, err := os.Stat(fmt.Sprintf("/proc/%d", pid)); err != nil {
 		return nil, fmt.Errorf("open process: %w", err)
 	}
-	return &Process{unwinder: u, pid: pid, space: &space{}}, nil
+	return &Process{unwinder: u, pid: pid, allowance: object.NewAllowance(), space: &space{}}, nil
 }
 
 // Warm loads what the first sample would need.
@@ -48,15 +49,35 @@ func (p *Process) Warm() {
 	}
 }
 
-// Modules lists the files that the process has mapped as code and that can be read.
-func (p *Process) Modules() []*Module {
+// Modules opens the files that the process has mapped as code and that match, and lists those that
+// can be read. match may look at Path and Main only.
+func (p *Process) Modules(match func(*Module) bool) []*Module {
 	var modules []*Module
 	for _, m := range p.current(false).mapped {
-		if m.load() == nil {
+		if match(m) && m.load() == nil {
 			modules = append(modules, m)
 		}
 	}
 	return modules
+}
+
+// ModuleAt returns the module whose code or data is at an address, or nil.
+func (p *Process) ModuleAt(addr uint64) *Module {
+	// A file's data may lie on either side of its code.
+	var below, above *Module
+	for _, r := range p.current(false).regions {
+		if r.module != nil && r.start <= addr {
+			below = r.module
+		} else if r.module != nil && above == nil {
+			above = r.module
+		}
+	}
+	for _, m := range []*Module{below, above} {
+		if m != nil && m.load() == nil && addr-m.Bias < m.End() {
+			return m
+		}
+	}
+	return nil
 }
 
 // Maps reports whether the process has mapped code from a file whose path matches.
@@ -81,7 +102,7 @@ func (p *Process) Lookup(name string) (*Module, object.Symbol, bool) {
 	return nil, object.Symbol{}, false
 }
 
-// Close gives back the process's files.
+// Close lets go of all the process's files. What has been read from them stays cached.
 func (p *Process) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -1,12 +1,13 @@
 package unwind
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"sort"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/loopscope/loopscope/agent/internal/unwind/object"
@@ -14,6 +15,8 @@ import (
 )
 
 const maxModules = 2048
+
+var errManyModules = errors.New("the process maps code from over 2,048 files")
 
 // Module is a file that a process has mapped as code.
 type Module struct {
@@ -28,34 +31,43 @@ type Module struct {
 
 	process     *Process
 	mapping     target.Mapping
-	loading     sync.Once
+	loading     sync.Mutex
+	settled     atomic.Bool // File and err will no longer change
 	err         error
 	interpreter func() interpreter
 }
 
-// load opens the file on first use, and sets OpenPath, Bias and File.
+// load opens the file on first use, and sets OpenPath, Bias and File. If the process's allowance is
+// overdrawn, it leaves that to a later call.
 func (m *Module) load() error {
-	m.loading.Do(func() {
-		var source object.Source
-		if source, m.err = m.open(); m.err != nil {
-			return
-		}
-		m.File, m.err = m.process.unwinder.files.Acquire(source, m.Path, func(name string) (object.Source, error) {
-			return target.Open(m.process.pid, name)
-		})
-		if m.err == nil {
-			addr, _ := m.CodeAddress(m.mapping.Offset)
-			m.Bias = m.mapping.Start - addr
-		}
+	if m.settled.Load() {
+		return m.err
+	}
+	m.loading.Lock()
+	defer m.loading.Unlock()
+	if m.settled.Load() {
+		return m.err
+	}
+	p := m.process
+	if err := p.allowance.Err(); err != nil {
+		return err
+	}
+	defer m.settled.Store(true)
+	var source object.Source
+	if source, m.err = m.open(); m.err != nil {
+		return m.err
+	}
+	m.File, m.err = p.unwinder.files.Open(source, m.Path, p.allowance, func(name string) (object.Source, error) {
+		return target.Open(p.pid, name)
 	})
+	if m.err == nil {
+		addr, _ := m.CodeAddress(m.mapping.Offset)
+		m.Bias = m.mapping.Start - addr
+	}
 	return m.err
 }
 
 const vdso = "[vdso]"
-
-type inMemory struct{ *bytes.Reader }
-
-func (inMemory) Close() error { return nil }
 
 func (m *Module) open() (source object.Source, err error) {
 	if m.mapping.Inode != 0 {
@@ -64,13 +76,18 @@ func (m *Module) open() (source object.Source, err error) {
 	}
 	image := make([]byte, min(m.mapping.End-m.mapping.Start, 1<<20))
 	_, err = target.Memory(m.process.pid).ReadAt(image, int64(m.mapping.Start))
-	return inMemory{bytes.NewReader(image)}, err
+	return object.InMemory(image), err
 }
 
+// release closes the file, or sees to it that it is never opened.
 func (m *Module) release() {
-	m.loading.Do(func() { m.err = os.ErrClosed })
-	if m.err == nil {
-		m.process.unwinder.files.Release(m.File)
+	m.loading.Lock()
+	defer m.loading.Unlock()
+	if !m.settled.Load() {
+		m.err = os.ErrClosed
+		m.settled.Store(true)
+	} else if m.err == nil {
+		_ = m.Close() // only read
 	}
 }
 
@@ -80,8 +97,10 @@ type space struct {
 	regions []region
 	// mapped holds the executable, then the other modules.
 	mapped []*Module
-	read   time.Time
-	cost   time.Duration
+	// limit says why parts of the space are not known, if so.
+	limit error
+	read  time.Time
+	cost  time.Duration
 }
 
 type region struct {
@@ -102,7 +121,9 @@ func (s *space) find(addr uint64) *region {
 func (p *Process) readSpace(old *space) *space {
 	s := &space{read: time.Now()}
 	mappings, err := target.Mappings(p.pid)
-	if err != nil || len(mappings) == 0 {
+	if errors.Is(err, target.ErrManyMappings) {
+		s.limit = err
+	} else if err != nil || len(mappings) == 0 {
 		return old // the process has gone; a sample already taken can still be named
 	}
 	executable, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.pid)) // if it has gone, none is main
@@ -113,7 +134,8 @@ func (p *Process) readSpace(old *space) *space {
 	}
 	modules := map[identity]*Module{}
 	for _, m := range old.mapped {
-		if slices.ContainsFunc(mappings, func(now target.Mapping) bool { return now.Start == m.mapping.Start && now.Inode == m.mapping.Inode }) {
+		i := sort.Search(len(mappings), func(i int) bool { return mappings[i].Start >= m.mapping.Start })
+		if i < len(mappings) && mappings[i].Start == m.mapping.Start && mappings[i].Inode == m.mapping.Inode {
 			modules[identity{m.mapping.Inode, m.mapping.Path}] = m
 			s.mapped = append(s.mapped, m)
 		} else {
@@ -126,7 +148,11 @@ func (p *Process) readSpace(old *space) *space {
 		r := region{start: mapping.Start, end: mapping.End, offset: mapping.Offset, executable: mapping.Executable}
 		if mapping.Inode != 0 || mapping.Path == vdso {
 			id := identity{mapping.Inode, mapping.Path}
-			if !mapping.Executable || modules[id] == nil && len(modules) >= maxModules {
+			if !mapping.Executable {
+				continue
+			}
+			if modules[id] == nil && len(modules) >= maxModules {
+				s.limit = errManyModules
 				continue
 			}
 			if modules[id] == nil {

@@ -26,6 +26,10 @@ func New() *Unwinder {
 	return u
 }
 
+// CloseFiles closes the binaries of all processes for good. Work on their tables ends at once, and
+// the samples that wait for it get fewer frames.
+func (u *Unwinder) CloseFiles() { u.files.Close() }
+
 // Close releases all tables. Processes and threads are closed separately.
 func (u *Unwinder) Close() error {
 	u.files.Close()

@@ -1,6 +1,7 @@
 package unwind
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -129,6 +130,9 @@ func (w *walk) place(s *step, r *region) error {
 	} else {
 		s.site = s.module.Site(s.address - 1)
 	}
+	if err := s.site.RulesError; err != nil {
+		return fmt.Errorf("%s cannot be unwound: %w", path.Base(r.module.Path), err)
+	}
 	return nil
 }
 
@@ -148,7 +152,7 @@ func (w *walk) climb(s step, regs cfi.Registers) error {
 			r = w.space.find(s.pc)
 		}
 		if r == nil || !r.executable && w.runtime != Node {
-			return errors.New("the stack leads to an address that is not code")
+			return cmp.Or(w.space.limit, errors.New("the stack leads to an address that is not code"))
 		}
 		if err := w.place(&s, r); err != nil {
 			return err

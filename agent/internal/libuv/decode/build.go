@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"sync"
-	"weak"
 
 	"github.com/loopscope/loopscope/agent/internal/libuv/code"
 	"github.com/loopscope/loopscope/agent/internal/unwind/object"
@@ -29,20 +27,9 @@ func Analyze(file *object.File, arch string) *Build {
 	return &b
 }
 
-// builds holds a func() *Build for each file that is still in use.
-var builds sync.Map
-
 // buildOf analyzes a file once, however many processes have mapped it.
 func buildOf(file *object.File) *Build {
-	key := weak.Make(file)
-	build, known := builds.Load(key)
-	if !known {
-		if build, known = builds.LoadOrStore(key, sync.OnceValue(func() *Build { return Analyze(key.Value(), runtime.GOARCH) })); !known {
-			runtime.AddCleanup(file, func(key weak.Pointer[object.File]) { builds.Delete(key) }, key)
-		}
-	}
-	defer runtime.KeepAlive(file)
-	return build.(func() *Build)()
+	return object.Derive(file, func() *Build { return Analyze(file, runtime.GOARCH) })
 }
 
 // The file is untrusted, so these bound the work. libuv's largest function is a fifth of the size.

@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,10 +14,6 @@ import (
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/internal/rig"
 )
-
-type inMemory struct{ *bytes.Reader }
-
-func (inMemory) Close() error { return nil }
 
 func open(t *testing.T, path string) *object.File {
 	t.Helper()
@@ -96,7 +91,7 @@ func FuzzAnalyze(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	file, err := object.Parse(inMemory{bytes.NewReader(image)})
+	file, err := object.Parse(object.InMemory(image))
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -107,7 +102,7 @@ func FuzzAnalyze(f *testing.F) {
 		symbol, _ := file.Lookup(map[bool]string{true: "uv_run", false: "worker"}[inRun])
 		patched := slices.Clone(image)
 		copy(patched[symbol.Offset:][uint64(at)%symbol.Size:symbol.Size], patch)
-		mangled, err := object.Parse(inMemory{bytes.NewReader(patched)})
+		mangled, err := object.Parse(object.InMemory(patched))
 		if err != nil {
 			t.Fatal(err)
 		}

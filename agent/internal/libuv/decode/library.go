@@ -21,14 +21,15 @@ type Library struct {
 	node, napiVtable uprobes.Range
 }
 
+func mayHoldLibuv(m *unwind.Module) bool {
+	name := path.Base(m.Path)
+	return m.Main || strings.HasPrefix(name, "libuv") || strings.HasPrefix(name, "libnode") || strings.Contains(m.Path, "loop/")
+}
+
 // Find returns a process's libuv, or nil if it has none.
 func Find(process *unwind.Process, pid int) *Library {
 	l := &Library{pid: pid, process: process, memory: target.Memory(pid)}
-	for _, m := range process.Modules() {
-		name := path.Base(m.Path)
-		if !m.Main && !strings.HasPrefix(name, "libuv") && !strings.HasPrefix(name, "libnode") && !strings.Contains(m.Path, "loop/") {
-			continue
-		}
+	for _, m := range process.Modules(mayHoldLibuv) {
 		if _, ok := m.Lookup("uv_run"); ok && l.module == nil {
 			l.module = m
 		}

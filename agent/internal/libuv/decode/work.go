@@ -43,12 +43,7 @@ func nameWork(m *unwind.Module, address uint64) string {
 // NameWork says what the user work is that [uprobes.Gate.Work] counts under an address, such as pbkdf2,
 // an addon's file or a function. It returns "" if no symbol tells.
 func (l *Library) NameWork(address uint64) string {
-	var holder *unwind.Module
-	for _, m := range l.process.Modules() {
-		if m.Bias <= address && address-m.Bias < m.End() && (holder == nil || m.Bias > holder.Bias) {
-			holder = m
-		}
-	}
+	holder := l.process.ModuleAt(address)
 	if holder == nil {
 		return ""
 	}

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 // words is a stack.
@@ -77,7 +79,7 @@ func TestAgreesWithReadelfOnTheCLibrary(t *testing.T) {
 			regs.Set(arch.SP, 1<<20)
 			regs.Set(arch.FP, 2<<20)
 			cfa, _ := regs.Get(bases[base])
-			row, err := table.Row(addr)
+			row, err := table.Row(bytes.NewReader(data), addr)
 			if err == nil {
 				err = row.Step(arch, &regs, mirror{})
 			}
@@ -104,7 +106,7 @@ func section(codeAlign, returnColumn byte, prelude, body []byte) []byte {
 
 func rowAt(t *testing.T, data []byte, addr uint64) *Row {
 	t.Helper()
-	row, err := ScanTable(bytes.NewReader(data), 0, uint64(len(data))).Row(addr)
+	row, err := ScanTable(bytes.NewReader(data), 0, uint64(len(data))).Row(bytes.NewReader(data), addr)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -157,25 +159,29 @@ func FuzzRules(f *testing.F) {
 	f.Add(pltFunction, uint16(0x1010))
 	f.Add(append([]byte{1, 0x1b, 3, 0x3b, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0x10, 0, 0, 42, 0, 0, 0}, pltFunction...), uint16(0x1000))
 	f.Fuzz(func(t *testing.T, data []byte, addr uint16) {
-		tables := []*Table{ScanTable(bytes.NewReader(data), 0, uint64(len(data)))}
-		if table, err := NewTable(bytes.NewReader(data), 0); err == nil {
-			tables = append(tables, table)
-		}
-		for _, table := range tables {
-			row, err := table.Row(uint64(addr))
-			if err != nil {
-				continue
-			}
-			if uint64(addr) < row.Start || uint64(addr) >= row.End {
-				t.Errorf("%#x is outside %#x to %#x", addr, row.Start, row.End)
-			}
-			for _, arch := range []*Arch{AMD64, ARM64} {
-				regs := Registers{PC: 1}
-				regs.Set(arch.SP, 0x7000)
-				if row.Step(arch, &regs, mirror{}) != nil && regs.PC != 1 {
-					t.Error("a failed step moved the pc")
-				}
-			}
-		}
+		rig.AllocatesAtMost(t, 64<<20, func() { stepAnywhere(t, data, addr) })
 	})
+}
+
+func stepAnywhere(t *testing.T, data []byte, addr uint16) {
+	tables := []*Table{ScanTable(bytes.NewReader(data), 0, uint64(len(data)))}
+	if table, err := NewTable(bytes.NewReader(data), 0); err == nil {
+		tables = append(tables, table)
+	}
+	for _, table := range tables {
+		row, err := table.Row(bytes.NewReader(data), uint64(addr))
+		if err != nil {
+			continue
+		}
+		if uint64(addr) < row.Start || uint64(addr) >= row.End {
+			t.Errorf("%#x is outside %#x to %#x", addr, row.Start, row.End)
+		}
+		for _, arch := range []*Arch{AMD64, ARM64} {
+			regs := Registers{PC: 1}
+			regs.Set(arch.SP, 0x7000)
+			if row.Step(arch, &regs, mirror{}) != nil && regs.PC != 1 {
+				t.Error("a failed step moved the pc")
+			}
+		}
+	}
 }

@@ -1,6 +1,9 @@
 package cfi
 
-import "errors"
+import (
+	"errors"
+	"unsafe"
+)
 
 // Columns is how many registers are followed, by their DWARF numbers.
 const Columns = 33
@@ -65,6 +68,14 @@ type Row struct {
 	cfaSince     uint64
 	returnColumn int
 	rules        []rule
+}
+
+// Size returns the most bytes that the row holds. It may be nil.
+func (row *Row) Size() int {
+	if row == nil {
+		return 0
+	}
+	return int(unsafe.Sizeof(*row)) + cap(row.rules)*(int(unsafe.Sizeof(rule{}))+maxExpression)
 }
 
 // FramePointerSince reports whether the frame is found through the frame pointer, and if so the

@@ -12,6 +12,9 @@ import (
 // ErrNoRules says that no function in the table covers an address.
 var ErrNoRules = errors.New("no unwind rules")
 
+// ErrTooMany says that a file has more functions than a table holds.
+var ErrTooMany = errors.New("its unwind rules cover over two million functions")
+
 var errMalformed = errors.New("malformed unwind rules")
 
 const (
@@ -20,10 +23,10 @@ const (
 	headerSize   = 12
 )
 
-// Table finds the unwind rules of one file. It is safe for concurrent use.
+// Table finds the unwind rules of one file. It does not change, and holds no file. The zero value
+// has no rules.
 type Table struct {
-	image io.ReaderAt
-	base  uint64
+	base uint64
 	// index holds a pair for each function: its start and its record, both relative to base.
 	index []byte
 }
@@ -36,10 +39,13 @@ func NewTable(image io.ReaderAt, addr uint64) (*Table, error) {
 	}
 	// Every linker writes these encodings: a 4-byte count, and pairs of 4-byte offsets.
 	count := binary.LittleEndian.Uint32(header[8:])
-	if header[0] != 1 || header[1]&7 != 3 || header[2] != 0x03 || header[3] != 0x3b || count > maxFunctions {
+	if header[0] != 1 || header[1]&7 != 3 || header[2] != 0x03 || header[3] != 0x3b {
 		return nil, errMalformed
 	}
-	t := &Table{image: image, base: addr, index: make([]byte, 8*count)}
+	if count > maxFunctions {
+		return nil, ErrTooMany
+	}
+	t := &Table{base: addr, index: make([]byte, 8*count)}
 	if _, err := image.ReadAt(t.index, int64(addr+headerSize)); err != nil {
 		return nil, err
 	}
@@ -47,16 +53,16 @@ func NewTable(image io.ReaderAt, addr uint64) (*Table, error) {
 }
 
 // ScanTable indexes the .eh_frame at addr itself, for a file that has no index: static programs
-// often have none.
+// often have none. It stops at the first record that cannot be read.
 func ScanTable(image io.ReaderAt, addr, size uint64) *Table {
-	t := &Table{image: image, base: addr}
+	t := &Table{base: addr}
 	var pairs [][2]int32
 	for at := addr; at-addr < size && len(pairs) < maxFunctions; {
-		record := t.record(at)
+		record := readRecord(image, at)
 		if len(record.data) == 0 || record.bad {
 			break
 		}
-		if f, ok := t.function(record); ok {
+		if f, ok := readFunction(image, record); ok {
 			pairs = append(pairs, [2]int32{int32(f.start - addr), int32(at - addr)})
 		}
 		at += 4 + uint64(len(record.data))
@@ -73,13 +79,13 @@ func (t *Table) entry(offset int) uint64 {
 	return t.base + uint64(int32(binary.LittleEndian.Uint32(t.index[offset:])))
 }
 
-// Row returns the rules in force at an address.
-func (t *Table) Row(addr uint64) (*Row, error) {
+// Row returns the rules in force at an address. image is the table's file, or one of the same contents.
+func (t *Table) Row(image io.ReaderAt, addr uint64) (*Row, error) {
 	i := sort.Search(len(t.index)/8, func(i int) bool { return t.entry(8*i) > addr }) - 1
 	if i < 0 {
 		return nil, ErrNoRules
 	}
-	f, ok := t.function(t.record(t.entry(8*i + 4)))
+	f, ok := readFunction(image, readRecord(image, t.entry(8*i+4)))
 	if !ok {
 		return nil, errMalformed
 	}
@@ -103,13 +109,13 @@ type function struct {
 	prelude, body reader
 }
 
-func (t *Table) function(fde reader) (f function, ok bool) {
+func readFunction(image io.ReaderAt, fde reader) (f function, ok bool) {
 	at := fde.addr
 	back := fde.fixed(4)
 	if back == 0 { // a CIE
 		return f, false
 	}
-	f.prelude = t.record(at - back)
+	f.prelude = readRecord(image, at-back)
 	f.common = readCommon(&f.prelude)
 	f.start = fde.pointer(f.encoding)
 	f.end = f.start + fde.pointer(f.encoding&0x0f)
@@ -120,16 +126,16 @@ func (t *Table) function(fde reader) (f function, ok bool) {
 	return f, !f.prelude.bad && !fde.bad
 }
 
-// record returns the body of the length-prefixed record at addr.
-func (t *Table) record(addr uint64) reader {
+// readRecord returns the body of the length-prefixed record at addr.
+func readRecord(image io.ReaderAt, addr uint64) reader {
 	var prefix [4]byte
-	_, err := t.image.ReadAt(prefix[:], int64(addr))
+	_, err := image.ReadAt(prefix[:], int64(addr))
 	size := binary.LittleEndian.Uint32(prefix[:])
 	if err != nil || size > maxRecord {
 		return reader{bad: true}
 	}
 	body := make([]byte, size)
-	_, err = t.image.ReadAt(body, int64(addr+4))
+	_, err = image.ReadAt(body, int64(addr+4))
 	return reader{data: body, addr: addr + 4, bad: err != nil}
 }
 

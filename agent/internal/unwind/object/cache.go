@@ -1,171 +1,185 @@
 package object
 
 import (
-	"cmp"
-	"fmt"
+	"container/list"
 	"maps"
 	"os"
+	"reflect"
 	"slices"
 	"sync"
-	"syscall"
-	"time"
 )
 
-// A file that no process uses is kept for a short while, for the next process of its kind.
 const (
-	maxIdle = 32
-	idleFor = 30 * time.Second
+	// budget bounds the bytes of the tables of all files. Past it, those used longest ago are dropped.
+	budget = 40 << 20
+	// The tables of one file need each other. Up to fileBudget in all, loading one does not drop
+	// another that is over spareOver.
+	fileBudget = 96 << 20
+	spareOver  = 64 << 10
+	// entrySize is the bytes that the cache itself needs for a table.
+	entrySize = 320
 )
 
-// budget bounds the tables of all files. Past it, those used longest ago are unloaded.
-const budget = 40 << 20
-
-// Cache shares files between processes by build id. The zero value is ready for concurrent use.
+// Cache shares what has been read from files among processes, by build id. Its tables hold no file,
+// so they can outlive every process that used them. The zero value is ready for concurrent use.
 type Cache struct {
-	mu    sync.Mutex
-	byKey map[string]*shared
-	held  map[*File]*shared
-	idle  []*shared // oldest first
+	mu      sync.Mutex
+	entries map[key]*entry
+	// recent lists the loaded entries, the one used last first, and size adds up their bytes.
+	recent list.List
+	size   int
+	open   map[*File]bool
+	closed bool
 }
 
-type shared struct {
-	*File
-	key      string
-	modified time.Time
-	users    int
-	expiry   *time.Timer
+// key names one thing that is known of a file's contents: a kind of table, for an address or an
+// offset where there are many of the kind.
+type key struct {
+	contents string
+	kind     any
+	number   uint64
 }
 
-// Acquire takes over source, a file installed as name, and returns it or a file with the same
-// contents. open opens other files as the process sees them. The result must be released.
-func (c *Cache) Acquire(source Source, name string, open func(string) (Source, error)) (*File, error) {
-	file, err := Parse(source)
+type entry struct {
+	key
+	// settled is closed once the rest will no longer change. place is nil until then.
+	settled chan struct{}
+	value   any
+	err     error
+	size    int
+	place   *list.Element
+}
+
+// Open takes over source, a file that a process has installed as name. open opens other files as
+// the process sees them. The File must be closed when the process ends.
+func (c *Cache) Open(source Source, name string, allowance *Allowance, open func(string) (Source, error)) (*File, error) {
+	f, err := parse(source, c, allowance)
 	if err != nil {
 		_ = source.Close() // only read
 		return nil, err
 	}
-	fresh := &shared{File: file, key: identify(file), modified: modified(source)}
-	if found := c.use(fresh, false); found != nil {
-		_ = file.Close() // only read
-		return found, nil
+	f.debug = f.findDebug(name, open)
+	if f.debug != nil {
+		f.contents += "+" + f.debug.contents
 	}
-	file.findDebug(name, open)
-	file.grown = func() { go c.trim(budget) } // apart, since the file holds its own locks
-	found := c.use(fresh, true)
-	if found != file {
-		_ = file.Close() // only read
+	if !c.remember(f) {
+		_ = f.Close() // only read
+		return nil, os.ErrClosed
 	}
-	return found, nil
+	return f, nil
 }
 
-// trim unloads tables until they fit, but never those of the file used last.
-func (c *Cache) trim(room int64) {
-	const siteSize = 512
+// remember has Close close a file. It reports false if that has already happened.
+func (c *Cache) remember(f *File) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	used := map[*File]int64{}
-	for file := range c.held {
-		used[file] = file.used.Load()
+	if c.closed {
+		return false
 	}
-	for i, file := range slices.SortedFunc(maps.Keys(used), func(a, b *File) int { return cmp.Compare(used[b], used[a]) }) {
-		weight := file.weight.Load() + int64(siteSize*file.sites.Len())
-		if room -= weight; room < 0 && i > 0 && weight > 0 {
-			file.unload()
-		}
+	if c.open == nil {
+		c.open = map[*File]bool{}
 	}
+	c.open[f] = true
+	return true
 }
 
-// identify tells a stripped file from its original, which has the same build id, by its size.
-// The owner counts too, so that one user's forged copy cannot put its names on another's frames.
-func identify(file *File) string {
-	disk, ok := file.source.(*os.File)
-	if !ok {
-		return file.BuildID
-	}
-	info, err := disk.Stat()
-	if err != nil {
-		return ""
-	}
-	stat := info.Sys().(*syscall.Stat_t)
-	if file.BuildID != "" {
-		return fmt.Sprint(file.BuildID, "/", info.Size(), "/", stat.Uid)
-	}
-	return fmt.Sprint(stat.Dev, "/", stat.Ino)
-}
-
-func modified(source Source) time.Time {
-	if disk, ok := source.(*os.File); ok {
-		if info, err := disk.Stat(); err == nil {
-			return info.ModTime()
-		}
-	}
-	return time.Time{}
-}
-
-// use returns the known file like fresh, unless that has been overwritten since it was read.
-func (c *Cache) use(fresh *shared, add bool) *File {
+func (c *Cache) forget(f *File) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := c.byKey[fresh.key]
-	if s == nil || s.key == "" || !modified(s.source).Equal(s.modified) {
-		if !add {
-			return nil
-		}
-		if c.byKey == nil {
-			c.byKey, c.held = map[string]*shared{}, map[*File]*shared{}
-		}
-		s = fresh
-		c.byKey[s.key], c.held[s.File] = s, s
-	}
-	s.users++
-	c.wake(s)
-	return s.File
+	delete(c.open, f)
 }
 
-func (c *Cache) wake(s *shared) {
-	if i := slices.Index(c.idle, s); i >= 0 {
-		s.expiry.Stop()
-		c.idle = slices.Delete(c.idle, i, i+1)
-	}
-}
-
-// Release gives back a file from Acquire.
-func (c *Cache) Release(file *File) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s := c.held[file]
-	if s == nil {
-		return
-	}
-	if s.users--; s.users > 0 {
-		return
-	}
-	s.expiry = time.AfterFunc(idleFor, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if slices.Contains(c.idle, s) {
-			c.drop(s)
-		}
-	})
-	if c.idle = append(c.idle, s); len(c.idle) > maxIdle {
-		c.drop(c.idle[0])
-	}
-}
-
-func (c *Cache) drop(s *shared) {
-	c.wake(s)
-	if c.byKey[s.key] == s {
-		delete(c.byKey, s.key)
-	}
-	delete(c.held, s.File)
-	_ = s.Close() // only read
-}
-
-// Close closes every file, in use or not.
+// Close closes every file, which ends all work on them. It may be called more than once.
 func (c *Cache) Close() {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, s := range c.held {
-		c.drop(s)
+	c.closed = true
+	open := slices.Collect(maps.Keys(c.open))
+	c.mu.Unlock()
+	for _, f := range open {
+		_ = f.Close() // only read
 	}
+}
+
+// cached returns a table of a file, and loads it if no file of the same contents has. load also
+// gives the table's size in bytes. An error is kept like a table, unless it may not happen again.
+// With [ErrAllowance], the table is the zero value.
+func cached[T any](f *File, kind any, number uint64, load func() (T, int, error)) (T, error) {
+	c, k := f.cache, key{f.contents, kind, number}
+	for {
+		e, shared := c.claim(k)
+		if shared {
+			return e.value.(T), e.err
+		}
+		if e == nil {
+			continue
+		}
+		defer c.settle(e)
+		if err := f.allowance.Err(); err != nil {
+			f.mishaps.Add(1)
+			return *new(T), err
+		}
+		mishaps := f.mishaps.Load()
+		table, size, err := load()
+		if f.mishaps.Load() == mishaps && f.unchanged() {
+			e.value, e.err, e.size = table, err, entrySize+size
+		}
+		return table, err
+	}
+}
+
+// claim returns a shared entry, or a new one that the caller must load and settle. If another is
+// loading the entry, it waits for that and returns nil.
+func (c *Cache) claim(k key) (e *entry, shared bool) {
+	c.mu.Lock()
+	e = c.entries[k]
+	if e != nil && e.place == nil {
+		c.mu.Unlock()
+		<-e.settled
+		return nil, false
+	}
+	defer c.mu.Unlock()
+	if e != nil {
+		c.recent.MoveToFront(e.place)
+		return e, true
+	}
+	if c.entries == nil {
+		c.entries = map[key]*entry{}
+	}
+	e = &entry{key: k, settled: make(chan struct{})}
+	c.entries[k] = e
+	return e, false
+}
+
+// settle shares a claimed entry if it has been given a size, and drops it otherwise.
+func (c *Cache) settle(e *entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer close(e.settled)
+	if e.size == 0 {
+		delete(c.entries, e.key)
+		return
+	}
+	e.place = c.recent.PushFront(e)
+	c.size += e.size
+	for place := c.recent.Back(); c.size > budget && place != e.place; {
+		old := place.Value.(*entry)
+		place = place.Prev()
+		if old.contents == e.contents && old.size > spareOver && c.size <= fileBudget {
+			continue
+		}
+		c.recent.Remove(old.place)
+		c.size -= old.size
+		delete(c.entries, old.key)
+	}
+}
+
+// Derive returns what compute makes of a file, and shares it among all files of the same contents.
+// There is one result for each type T. It must be small, and must not hold the file.
+func Derive[T any](f *File, compute func() T) T {
+	const assumedSize = 16 << 10
+	result, err := cached(f, reflect.TypeFor[T](), 0, func() (T, int, error) { return compute(), assumedSize, nil })
+	if err != nil {
+		return compute() // from the tables that are loaded already
+	}
+	return result
 }

@@ -1,204 +1,170 @@
 package object
 
 import (
+	"bytes"
 	"cmp"
-	"debug/dwarf"
+	"compress/zlib"
 	"debug/elf"
-	"debug/gosym"
+	"encoding/binary"
 	"errors"
-	"os"
-	"slices"
-	"sync"
+	"fmt"
+	"io"
+	"strings"
+	"unsafe"
 
-	"golang.org/x/sys/unix"
+	"github.com/klauspost/compress/zstd"
 
-	"github.com/loopscope/loopscope/internal/filename"
+	"github.com/loopscope/loopscope/agent/internal/unwind/lines"
 )
 
 const (
-	// maxCopied bounds the tables of one file that must be held in memory because they are compressed.
-	maxCopied = 24 << 20
-	// maxGoTable bounds Go's table, of which debug/gosym builds an index about half as large.
-	maxGoTable = 32 << 20
-	// maxEntries bounds the debug entries visited for one address.
-	maxEntries = 1 << 20
+	// maxSection is as far as DWARF's usual offsets reach.
+	maxSection = 4 << 30
+	// maxInflated bounds the compressed DWARF of one file, which must be held in memory.
+	maxInflated = 24 << 20
 )
 
-// lineTables holds a file's DWARF or Go line tables.
-type lineTables struct {
-	sync.Mutex
-	loaded bool
-	dwarf  *dwarf.Data
-	golang *gosym.Table
-	mapped [][]byte
-	copied uint64
-}
+var errInflated = errors.New("its compressed DWARF is over 24 MiB when inflated")
 
-func (t *lineTables) unload(forGood bool) {
-	t.Lock()
-	defer t.Unlock()
-	for _, pages := range t.mapped {
-		_ = unix.Munmap(pages) // fails only for a range that is not mapped
-	}
-	t.loaded, t.dwarf, t.golang, t.mapped, t.copied = forGood, nil, nil, nil, 0
-}
-
-func (f *File) calls(addr uint64) (calls []Call) {
-	t := &f.lines
-	t.Lock()
-	defer t.Unlock()
-	_ = guard(func() error { // a file without usable lines still has its symbols
-		if !t.loaded {
-			t.loaded = true
-			t.load(f)
-			f.grow(int(t.copied))
+// Calls returns the source lines of an address, innermost inlined function first. It returns none
+// and no error if the file has no lines for it. File names are whole, and may hold anything.
+func (f *File) Calls(addr uint64) ([]lines.Call, error) {
+	return cached(f, "calls", addr, func() (calls []lines.Call, size int, err error) {
+		if f.has(lines.GoTable) {
+			calls, err = f.goCalls(addr)
+		} else {
+			calls, err = f.dwarfCalls(addr)
 		}
-		if t.golang != nil {
-			if file, line, function := t.golang.PCToLine(addr); function != nil {
-				calls = []Call{{clean(function.Name), filename.Clean(file), max(line, 0)}}
-			}
-		} else if t.dwarf != nil {
-			calls = dwarfCalls(t.dwarf, addr)
+		for i, call := range calls {
+			calls[i].Function = f.readable(call.Function)
+			size += int(unsafe.Sizeof(call)) + len(calls[i].Function) + len(call.File)
 		}
-		return nil
+		return calls, size, err
 	})
-	for _, pages := range t.mapped {
-		_ = unix.Madvise(pages, unix.MADV_DONTNEED) // only keeps the resident size down
-	}
-	return calls
 }
 
-func (t *lineTables) load(f *File) {
-	if table, text := f.elf.Section(".gopclntab"), f.elf.Section(".text"); table != nil && text != nil && table.Size <= maxGoTable {
-		start := text.Addr
-		if symbol, ok := f.Lookup("runtime.text"); ok {
-			start = symbol.Address
-		} else if f.elf.Section(".eh_frame") != nil {
-			return // linked with C, which comes first in .text by an amount not known
-		}
-		if data, err := t.section(f, table); err == nil {
-			t.golang, _ = gosym.NewTable(nil, gosym.NewLineTable(data, start))
-			t.copied += table.Size / 2
-		}
-		return
+func (f *File) goCalls(addr uint64) ([]lines.Call, error) {
+	start := f.sections[".text"].Addr
+	if symbol, ok := f.Lookup("runtime.text"); ok {
+		start = symbol.Address
+	} else if f.has(".eh_frame") {
+		return nil, nil // linked with C, which comes first in .text by an amount not known
 	}
+	return f.lineReader(f).GoCalls(addr - start)
+}
 
-	f = cmp.Or(f.debug, f)
-	sections := map[string][]byte{}
-	version5 := []string{"addr", "line_str", "str_offsets", "rnglists"}
-	for _, name := range append(version5, "abbrev", "info", "line", "ranges", "str") {
-		if section := f.elf.Section(".debug_" + name); section != nil {
-			data, err := t.section(f, section)
-			if err != nil {
-				return
+// dwarfCalls gives the reason for an index that is not whole only if that costs the address something.
+func (f *File) dwarfCalls(addr uint64) ([]lines.Call, error) {
+	holder := cmp.Or(f.debug, f)
+	index, err := cached(f, "units", 0, func() (*lines.Index, int, error) {
+		index, err := f.lineReader(holder).Index()
+		return index, index.Size(), err
+	})
+	if index == nil {
+		return nil, err
+	}
+	reader := f.lineReader(holder)
+	offset, found := reader.UnitAt(index, addr)
+	f.allowance.charge(index.Size() / 256) // for the search
+	if !found {
+		return nil, err
+	}
+	unit, unitErr := cached(f, "unit", offset, func() (*lines.Unit, int, error) {
+		unit, err := f.lineReader(holder).Unit(offset)
+		return unit, unit.Size(), err
+	})
+	if unit == nil {
+		return nil, unitErr
+	}
+	calls, err := reader.Calls(index, unit, addr)
+	if len(calls) == 0 || calls[0].Function == "" {
+		err = cmp.Or(err, unitErr)
+	}
+	return calls, err
+}
+
+// lineReader starts a job on the line tables in holder, which is f or its debug file.
+func (f *File) lineReader(holder *File) *lines.Reader {
+	j := &job{file: holder}
+	return lines.NewReader(func(name string) (*io.SectionReader, error) {
+		if !isCompressed(holder.sections[name]) {
+			if holder.sections[name].Size > maxSection {
+				return nil, fmt.Errorf("%s is over 4 GiB", name)
 			}
-			sections[name] = data
+			return holder.sectionIn(j, name), nil
 		}
-	}
-	data, err := dwarf.New(sections["abbrev"], nil, nil, sections["info"], sections["line"], nil, sections["ranges"], sections["str"])
-	if err != nil {
-		return
-	}
-	for _, name := range version5 {
-		_ = data.AddSection(".debug_"+name, sections[name]) // never fails
-	}
-	t.dwarf = data
+		inflated, err := cached(f, "inflated", 0, holder.inflate)
+		return io.NewSectionReader(bytes.NewReader(inflated[name]), 0, int64(len(inflated[name]))), err
+	}, j.spend)
 }
 
-func (t *lineTables) section(f *File, section *elf.Section) ([]byte, error) {
-	if file, ok := f.source.(*os.File); ok && section.Flags&elf.SHF_COMPRESSED == 0 && section.Size > 0 {
-		slack := section.Offset % uint64(os.Getpagesize())
-		pages, err := unix.Mmap(int(file.Fd()), int64(section.Offset-slack), int(section.Size+slack), unix.PROT_READ, unix.MAP_PRIVATE)
-		if err != nil {
-			return nil, err
-		}
-		t.mapped = append(t.mapped, pages)
-		return pages[slack:], nil
-	}
-	if section.Size > maxCopied-t.copied {
-		return nil, errors.New("too large")
-	}
-	t.copied += section.Size
-	return section.Data()
+func isCompressed(section elf.Section64) bool {
+	return elf.SectionFlag(section.Flags)&elf.SHF_COMPRESSED != 0
 }
 
-func dwarfCalls(data *dwarf.Data, addr uint64) []Call {
-	entries := data.Reader()
-	unit, err := entries.SeekPC(addr)
-	if err != nil {
-		return nil
-	}
-	lines, err := data.LineReader(unit)
-	if err != nil || lines == nil {
-		return nil
-	}
-	// LineReader.SeekPC takes sequences to be in order of address, which they need not be.
-	var here Call
-	for row, next := (dwarf.LineEntry{EndSequence: true}), (dwarf.LineEntry{}); lines.Next(&next) == nil; row = next {
-		if !row.EndSequence && row.Address <= addr && addr < next.Address && row.File != nil {
-			here = Call{File: filename.Clean(row.File.Name), Line: row.Line}
-			break
-		}
-	}
-	if here.File == "" {
-		return nil
-	}
-
-	var calls []Call
-	for _, scope := range slices.Backward(scopesAt(data, entries, addr)) {
-		here.Function = functionName(data, scope)
-		calls = append(calls, here)
-		file, _ := scope.Val(dwarf.AttrCallFile).(int64)
-		line, _ := scope.Val(dwarf.AttrCallLine).(int64)
-		here = Call{}
-		if files := lines.Files(); uint64(file) < uint64(len(files)) && files[file] != nil {
-			here = Call{File: filename.Clean(files[file].Name), Line: int(line)}
-		}
-	}
-	if calls == nil {
-		return []Call{here}
-	}
-	return calls
-}
-
-// scopesAt returns the function around addr and those inlined there, outermost first.
-func scopesAt(data *dwarf.Data, entries *dwarf.Reader, addr uint64) (scopes []*dwarf.Entry) {
-	const maxInlined = 32
-	for range maxEntries {
-		entry, err := entries.Next()
-		if err != nil || entry == nil || entry.Tag == dwarf.TagCompileUnit || len(scopes) == maxInlined {
-			break
-		}
-		if entry.Tag != dwarf.TagSubprogram && entry.Tag != dwarf.TagInlinedSubroutine {
+// inflate returns all compressed DWARF sections by name, and their size. It inflates none if they are too large.
+func (f *File) inflate() (map[string][]byte, int, error) {
+	headers, total := map[string]elf.Chdr64{}, 0
+	for name, section := range f.sections {
+		if !isCompressed(section) || !strings.HasPrefix(name, ".debug_") {
 			continue
 		}
-		ranges, _ := data.Ranges(entry) // one without ranges covers nothing
-		switch covers := slices.ContainsFunc(ranges, func(r [2]uint64) bool { return r[0] <= addr && addr < r[1] }); {
-		case covers && (entry.Tag == dwarf.TagInlinedSubroutine) == (len(scopes) > 0):
-			scopes = append(scopes, entry)
-		case len(scopes) > 0 && entry.Tag == dwarf.TagSubprogram && len(ranges) > 0:
-			return scopes
+		header, err := readRecords[elf.Chdr64](f, section.Off, 1)
+		if err != nil {
+			return nil, 0, fmt.Errorf("inflate %s: %w", name, err)
+		}
+		if header[0].Size > uint64(maxInflated-total) {
+			return nil, 0, errInflated
+		}
+		headers[name] = header[0]
+		total += int(header[0].Size)
+	}
+	inflated, j := map[string][]byte{}, &job{file: f}
+	for name, header := range headers {
+		inflated[name] = make([]byte, header.Size)
+		if err := inflateSection(j, name, elf.CompressionType(header.Type), inflated[name]); err != nil {
+			return nil, 0, fmt.Errorf("inflate %s: %w", name, err)
 		}
 	}
-	return scopes
+	return inflated, total, nil
 }
 
-// functionName follows an entry to the declaration that names it.
-func functionName(data *dwarf.Data, entry *dwarf.Entry) (name string) {
-	for hops := 0; entry != nil && hops < 4; hops++ {
-		if linkage, ok := entry.Val(dwarf.AttrLinkageName).(string); ok {
-			return readable(linkage)
-		}
-		if plain, ok := entry.Val(dwarf.AttrName).(string); ok {
-			name = clean(plain)
-		}
-		origin, ok := cmp.Or(entry.Val(dwarf.AttrAbstractOrigin), entry.Val(dwarf.AttrSpecification)).(dwarf.Offset)
-		if !ok {
-			break
-		}
-		reader := data.Reader()
-		reader.Seek(origin)
-		entry, _ = reader.Next() // nil on error
+func inflateSection(j *job, name string, method elf.CompressionType, into []byte) error {
+	if err := j.spend(len(into)); err != nil {
+		return err
 	}
-	return name
+	section, headerSize := j.file.sectionIn(j, name), int64(binary.Size(elf.Chdr64{}))
+	compressed := &costly{j, io.NewSectionReader(section, headerSize, section.Size())}
+	var reader io.Reader
+	switch method {
+	case elf.COMPRESS_ZLIB:
+		decoder, err := zlib.NewReader(compressed)
+		if err != nil {
+			return err
+		}
+		reader = decoder
+	case elf.COMPRESS_ZSTD:
+		decoder, err := zstd.NewReader(compressed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(8<<20))
+		if err != nil {
+			return err
+		}
+		defer decoder.Close()
+		reader = decoder
+	default:
+		return fmt.Errorf("unknown compression %d", method)
+	}
+	_, err := io.ReadFull(reader, into)
+	return err
+}
+
+// costly pays for the compressed bytes that it reads, which can take time and yield nothing.
+type costly struct {
+	job    *job
+	source io.Reader
+}
+
+func (c *costly) Read(p []byte) (int, error) {
+	const stepsPerByte = 8
+	n, err := c.source.Read(p)
+	return n, cmp.Or(c.job.spend(stepsPerByte*n), err)
 }

@@ -1,15 +1,18 @@
 package object
 
 import (
-	"bytes"
+	"cmp"
 	"debug/elf"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 	"unicode/utf8"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind/lines"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 func must[T any](value T, err error) T {
@@ -19,10 +22,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func compile(t testing.TB) string {
+func compile(t testing.TB, flags ...string) string {
 	library := filepath.Join(t.TempDir(), "tiny.so")
-	cmd := exec.Command("gcc", "-O2", "-g", "-shared", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro,--build-id", "-x", "c", "-o", library, "-")
-	cmd.Stdin = strings.NewReader("static inline int twice(volatile int *n) {\nreturn *n * 2; }\nint outer(int *n) { return twice(n) + 1; }")
+	cmd := exec.Command("gcc", "-O2", "-g", "-ffunction-sections", "-shared", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro,--build-id", "-x", "c", "-o", library, "-")
+	cmd.Args = append(cmd.Args, flags...)
+	cmd.Stdin = strings.NewReader("static inline int twice(volatile int *n) {\nreturn *n * 2; }\nint outer(int *n) { return twice(n) + 1; }\nint other(void) { return 0; }")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
@@ -36,7 +40,7 @@ func TestSymbolsAgreeWithTheStandardLibrary(t *testing.T) {
 	file := must(Parse(must(os.Open(path))))
 	defer file.Close() //nolint:errcheck // only read
 	addresses := map[string]map[uint64]bool{}
-	for _, s := range must(file.elf.DynamicSymbols()) {
+	for _, s := range must(must(elf.NewFile(file)).DynamicSymbols()) {
 		if elf.ST_TYPE(s.Info) == elf.STT_FUNC && s.Size > 0 {
 			if addresses[s.Name] == nil {
 				addresses[s.Name] = map[uint64]bool{}
@@ -58,6 +62,7 @@ func TestSymbolsAgreeWithTheStandardLibrary(t *testing.T) {
 }
 
 func TestReadable(t *testing.T) {
+	file := &File{allowance: NewAllowance()}
 	for symbol, want := range map[string]string{
 		"_ZN4shop5Index7rebuildEv.cold":             "shop::Index::rebuild",
 		"_ZN4shop7rebuild17h0123456789abcdefE":      "shop::rebuild",
@@ -66,84 +71,42 @@ func TestReadable(t *testing.T) {
 		"example.com/shop.(*Index).Rebuild.func1.2": "example.com/shop.(*Index).Rebuild.func1.2",
 		"_Z\xff": "_Z\uFFFD",
 	} {
-		if got := readable(symbol); got != want {
+		if got := file.readable(symbol); got != want {
 			t.Errorf("%q: got %q, want %q", symbol, got, want)
 		}
 	}
 }
 
-func TestFileTruncatedWhileMapped(t *testing.T) {
-	path := compile(t)
-	file := must(Parse(must(os.Open(path))))
-	defer file.Close() //nolint:errcheck // only read
-	outer, _ := file.Lookup("outer")
-	if calls := file.calls(outer.Address); len(calls) != 2 || calls[0].Function != "twice" || calls[0].Line != 2 || calls[1].Line != 3 {
-		t.Fatalf("got %v, want twice inlined in outer", calls)
+// examine asks a file everything about an address, and returns the first reason for a missing answer.
+func examine(t *testing.T, file *File, addr uint64) error {
+	if s, ok := file.Lookup("outer"); ok && s.Name != "outer" {
+		t.Errorf("asked for outer, got %q", s.Name)
 	}
-	must(0, os.Truncate(path, 0))
-	if calls := file.calls(outer.Address); calls != nil {
-		t.Errorf("got %v from an empty file", calls)
+	site := file.Site(addr)
+	calls, err := file.Calls(addr)
+	for _, call := range append(slices.Clone(calls), lines.Call{Function: site.Function}) {
+		if !utf8.ValidString(call.Function) {
+			t.Errorf("%#v is not text", call)
+		}
 	}
+	return cmp.Or(site.RulesError, site.SymbolsError, err)
 }
 
-func TestCacheDropsAFileThatWasOverwritten(t *testing.T) {
-	var cache Cache
-	defer cache.Close()
-	path := compile(t)
-	must(0, os.WriteFile(path+".copy", must(os.ReadFile(path)), 0o644))
-	acquire := func(name string) *File { return must(cache.Acquire(must(os.Open(name)), name, nothing)) }
-
-	first := acquire(path)
-	cache.Release(first)
-	if acquire(path+".copy") != first {
-		t.Error("a copy is not shared")
-	}
-	must(0, os.Chtimes(path, time.Time{}, time.Now().Add(time.Hour)))
-	if acquire(path+".copy") == first {
-		t.Error("a copy is read through a file that has changed")
-	}
-}
-
-func TestCacheUnloadsTablesPastItsBudget(t *testing.T) {
-	var cache Cache
-	defer cache.Close()
-	var files []*File
-	for _, path := range []string{compile(t), "/bin/sh"} {
-		files = append(files, must(cache.Acquire(must(os.Open(path)), path, nothing)))
-		files[len(files)-1].Warm()
-	}
-	if cache.trim(1); files[0].weight.Load() != 0 || files[1].weight.Load() == 0 {
-		t.Errorf("the older file weighs %d, the newer %d", files[0].weight.Load(), files[1].weight.Load())
-	}
-	if outer, _ := files[0].Lookup("outer"); len(files[0].Site(outer.Address).Calls()) != 2 {
-		t.Error("unloaded tables are not loaded again")
-	}
-}
-
-type inMemory struct{ *bytes.Reader }
-
-func (inMemory) Close() error { return nil }
+// memoryCap is the most that a file may make its reader allocate, garbage included.
+const memoryCap = 96 << 20
 
 func FuzzFile(f *testing.F) {
-	path := compile(f)
-	data := must(os.ReadFile(path))
-	outer, _ := must(Parse(inMemory{bytes.NewReader(data)})).Lookup("outer")
-	f.Add(data, outer.Address)
-	f.Add(data[:len(data)/2], outer.Address)
+	for _, flag := range []string{"-gdwarf-5", "-gdwarf-4", "-gz"} {
+		data := must(os.ReadFile(compile(f, flag)))
+		outer, _ := must(Parse(InMemory(data))).Lookup("outer")
+		f.Add(data, outer.Address)
+		f.Add(data[:len(data)/2], outer.Address)
+	}
 	f.Fuzz(func(t *testing.T, data []byte, addr uint64) {
-		file, err := Parse(inMemory{bytes.NewReader(data)})
-		if err != nil {
-			return
-		}
-		file.findDebug("/tiny.so", nothing)
-		if s, ok := file.Lookup("outer"); ok && s.Name != "outer" {
-			t.Errorf("asked for outer, got %q", s.Name)
-		}
-		site := file.Site(addr)
-		for _, call := range append(site.Calls(), Call{Function: site.Function}) {
-			if !utf8.ValidString(call.Function) || !utf8.ValidString(call.File) {
-				t.Errorf("%#v is not text", call)
+		rig.AllocatesAtMost(t, memoryCap, func() {
+			if file, err := new(Cache).Open(InMemory(data), "/tiny.so", NewAllowance(), nothing); err == nil {
+				_ = examine(t, file, addr) // any reason will do
 			}
-		}
+		})
 	})
 }

@@ -1,61 +1,123 @@
 package object
 
 import (
+	"debug/elf"
+	"errors"
+	"io"
 	"regexp"
 	"strings"
-	"sync"
-	"time"
+	"unsafe"
 
 	"github.com/ianlancetaylor/demangle"
 
 	"github.com/loopscope/loopscope/agent/internal/unwind/cfi"
 )
 
-// Site is what a file says about one address in its code.
+// Site is what a file says about one address in its code. It does not change, and holds no file.
 type Site struct {
+	Address uint64
 	// Row is nil if the address has no unwind rules.
 	Row *cfi.Row
 	// Symbol is the linker's name for the function and Function a person's. Both may be empty.
 	Symbol, Function string
-	// Calls gives the source lines, innermost inlined function first, or none.
-	Calls func() []Call
-}
-
-// Call is a line in a function.
-type Call struct {
-	Function, File string
-	Line           int
+	// RulesError and SymbolsError say why the file's tables could not be read, if so.
+	RulesError, SymbolsError error
 }
 
 // Site describes an address. For a return address, ask about the byte before it.
 func (f *File) Site(addr uint64) *Site {
-	f.used.Store(time.Now().UnixNano())
-	if site, ok := f.sites.Get(addr); ok {
-		return site
+	site, err := cached(f, "site", addr, func() (*Site, int, error) {
+		site := &Site{Address: addr}
+		site.Row, site.RulesError = f.row(addr)
+		_, site.SymbolsError = f.symbols()
+		if symbol, ok := f.SymbolAt(addr); ok {
+			site.Symbol, site.Function = symbol.Name, f.readable(symbol.Name)
+		}
+		return site, int(unsafe.Sizeof(*site)) + len(site.Symbol) + len(site.Function) + site.Row.Size(), nil
+	})
+	if err != nil {
+		return &Site{Address: addr, RulesError: err}
 	}
-	site := &Site{Calls: sync.OnceValue(func() []Call { return f.calls(addr) })}
-	site.Row, _ = f.rules().Row(addr) // the walk says so if it cannot go on
-	if symbol, ok := f.SymbolAt(addr); ok {
-		site.Symbol, site.Function = symbol.Name, readable(symbol.Name)
-	}
-	f.sites.Add(addr, site)
 	return site
+}
+
+// FunctionAt returns the bounds of the function around an address. It needs no symbols.
+func (f *File) FunctionAt(addr uint64) (start, end uint64, ok bool) {
+	row, _ := f.row(addr)
+	if row == nil {
+		return 0, 0, false
+	}
+	return row.Start, row.End, true
+}
+
+// row returns nil if an address has no rules, with an error only if the file's index cannot be read.
+func (f *File) row(addr uint64) (*cfi.Row, error) {
+	table, err := f.rules()
+	if row, _ := table.Row(image{&job{file: f}}, addr); row != nil {
+		return row, nil
+	}
+	return nil, err
+}
+
+func (f *File) rules() (cfi.Table, error) {
+	return cached(f, "rules", 0, func() (cfi.Table, int, error) {
+		j := &job{file: f}
+		for _, segment := range f.segments {
+			if elf.ProgType(segment.Type) != elf.PT_GNU_EH_FRAME {
+				continue
+			}
+			table, err := cfi.NewTable(image{j}, segment.Vaddr)
+			if err == nil {
+				return *table, table.Size(), nil
+			}
+			if errors.Is(err, cfi.ErrTooMany) {
+				return cfi.Table{}, 0, err
+			}
+			break
+		}
+		section := f.sections[".eh_frame"]
+		table := cfi.ScanTable(image{j}, section.Addr, section.Size)
+		return *table, table.Size(), j.err()
+	})
+}
+
+// image reads a file by address, and pays for decoding what it reads.
+type image struct{ *job }
+
+func (i image) ReadAt(p []byte, addr int64) (int, error) {
+	offset, ok := i.file.Offset(uint64(addr))
+	if !ok {
+		return 0, io.EOF
+	}
+	if err := i.spend(len(p)); err != nil {
+		return 0, err
+	}
+	return i.job.ReadAt(p, int64(offset))
 }
 
 // clone matches what compilers add to the name of a function that they split or specialize.
 var clone = regexp.MustCompile(`(\.(cold|part|isra|constprop|lto_priv|llvm|localalias|abi0)(\.\d+)?)+$`)
 
+// maxNameBits is the logarithm of the bytes that are kept of a function's name.
 const maxNameBits = 9
 
-func readable(symbol string) string {
-	name := clone.ReplaceAllString(symbol, "")
-	_ = guard(func() error { // a name that cannot be demangled is shown as it is
-		name = demangle.Filter(name, demangle.NoParams, demangle.NoTemplateParams, demangle.MaxLength(maxNameBits))
-		return nil
-	})
-	return clean(name)
+// readable demangles a name, and cuts it to valid text of a bounded length.
+func (f *File) readable(symbol string) string {
+	const stepsPerByte = 32
+	f.allowance.charge(stepsPerByte * len(symbol))
+	name := symbol
+	if len(name) <= maxSymbolName {
+		name = demangled(clone.ReplaceAllString(name, ""))
+	}
+	return strings.ToValidUTF8(strings.Clone(name[:min(len(name), 1<<maxNameBits)]), "\uFFFD")
 }
 
-func clean(name string) string {
-	return strings.ToValidUTF8(name[:min(len(name), 1<<maxNameBits)], "\uFFFD")
+// demangled returns a name as it is if it cannot be demangled.
+func demangled(symbol string) (name string) {
+	defer func() {
+		if recover() != nil {
+			name = symbol
+		}
+	}()
+	return demangle.Filter(symbol, demangle.NoParams, demangle.NoTemplateParams, demangle.MaxLength(maxNameBits))
 }

@@ -6,10 +6,12 @@ import (
 	"cmp"
 	"debug/elf"
 	"encoding/binary"
+	"errors"
 	"hash/maphash"
 	"io"
 	"slices"
 	"sort"
+	"strings"
 )
 
 // Symbol is a function or a variable that a file defines.
@@ -21,65 +23,83 @@ type Symbol struct {
 }
 
 const (
-	maxSymbols = 1 << 20
-	symbolSize = 20
-	maxNames   = 256 << 20
+	maxSymbols    = 1 << 20
+	maxNames      = 256 << 20
+	maxCollisions = 8
 )
 
-// symbolTable takes symbolSize bytes a symbol. The names stay on disk.
+var errManySymbols = errors.New("its symbol table has over a million symbols or 256 MiB of names")
+
+// symbolTable takes 20 bytes a symbol. The names stay on disk.
 type symbolTable struct {
-	file    *File
-	names   uint64   // file offset of the string table
-	entries []entry  // by address
-	hashes  []uint32 // of the entries' names
+	symbolSource
+	entries []symbolEntry // by address
+	hashes  []uint32      // of the entries' names
 }
 
-type entry struct {
+// symbolSource names the sections of a symbol table, in a file or in its debug file.
+type symbolSource struct {
+	inDebugFile    bool
+	records, names string
+}
+
+func (s symbolSource) in(f *File) *File {
+	if s.inDebugFile {
+		return f.debug
+	}
+	return f
+}
+
+type symbolEntry struct {
 	address    uint64
 	size, name uint32
 }
 
 var nameSeed = maphash.MakeSeed()
 
-// loadSymbols reads the fullest table that there is.
-func (f *File) loadSymbols() *symbolTable {
-	for _, choice := range []struct {
-		file *File
-		kind elf.SectionType
-	}{{f, elf.SHT_SYMTAB}, {f.debug, elf.SHT_SYMTAB}, {f, elf.SHT_DYNSYM}} {
-		if choice.file == nil {
-			continue
+// symbols returns the fullest table that can be read, and with it the reason if a fuller one cannot.
+func (f *File) symbols() (symbolTable, error) {
+	return cached(f, "symbols", 0, func() (_ symbolTable, size int, skipped error) {
+		for _, source := range []symbolSource{{false, ".symtab", ".strtab"}, {true, ".symtab", ".strtab"}, {false, ".dynsym", ".dynstr"}} {
+			file := source.in(f)
+			if file == nil || !file.has(source.records) {
+				continue
+			}
+			t, err := readSymbols(&job{file: file}, source)
+			if err == nil {
+				return t, 20 * len(t.entries), skipped
+			}
+			skipped = err
 		}
-		sections := choice.file.elf.Sections
-		table := choice.file.elf.SectionByType(choice.kind)
-		if table != nil && int(table.Link) < len(sections) && table.FileSize/elf.Sym64Size <= maxSymbols {
-			t := choice.file.readSymbols(table, sections[table.Link])
-			f.grow(symbolSize * len(t.entries))
-			return t
-		}
+		return symbolTable{}, 0, skipped
+	})
+}
+
+func readSymbols(j *job, source symbolSource) (symbolTable, error) {
+	table, names := j.file.sectionIn(j, source.records), j.file.sectionIn(j, source.names)
+	count := int(table.Size() / elf.Sym64Size)
+	if count > maxSymbols || names.Size() > maxNames {
+		return symbolTable{}, errManySymbols
 	}
-	return &symbolTable{}
-}
+	const stepsToSort, bufferSize = 48, 64 << 10
+	if err := j.spend(stepsToSort * count); err != nil {
+		return symbolTable{}, err
+	}
 
-func (f *File) stream(section *elf.Section) *bufio.Reader {
-	return bufio.NewReaderSize(io.NewSectionReader(f.source, int64(section.Offset), int64(min(section.FileSize, maxNames))), 64<<10)
-}
-
-func (f *File) readSymbols(table, names *elf.Section) *symbolTable {
 	type symbol struct {
-		entry
+		symbolEntry
 		hash uint32
 		// rank prefers, among aliases, a sized symbol, then a public one.
 		rank int8
 	}
-	all := make([]symbol, 0, table.FileSize/elf.Sym64Size)
+	all := make([]symbol, 0, count)
 	var raw [elf.Sym64Size]byte
-	for records := f.stream(table); ; {
+	for records := bufio.NewReaderSize(table, bufferSize); ; {
 		if _, err := io.ReadFull(records, raw[:]); err != nil {
 			break
 		}
 		le, kind := binary.LittleEndian, elf.ST_TYPE(raw[4])
-		s := symbol{entry: entry{le.Uint64(raw[8:]), uint32(le.Uint64(raw[16:])), le.Uint32(raw[:])}}
+		s := symbol{symbolEntry: symbolEntry{le.Uint64(raw[8:]), uint32(le.Uint64(raw[16:])), le.Uint32(raw[:])}}
 		if defined := le.Uint16(raw[6:]) != 0; !defined || s.name == 0 || kind > elf.STT_FUNC && kind != elf.STT_GNU_IFUNC {
 			continue
 		}
@@ -94,21 +114,33 @@ func (f *File) readSymbols(table, names *elf.Section) *symbolTable {
 
 	// One pass over the names. A linker may let one name be the tail of another.
 	slices.SortFunc(all, func(a, b symbol) int { return cmp.Compare(a.name, b.name) })
-	text := f.stream(names)
-	for at, i := 0, 0; i < len(all); {
+	text := bufio.NewReaderSize(names, bufferSize)
+	pieces, hashed := 0, 0
+	for at, i := 0, 0; i < len(all); pieces++ {
+		if pieces == 1024 {
+			if j.spend(pieces+hashed/32) != nil {
+				break
+			}
+			pieces, hashed = 0, 0
+		}
 		piece, err := text.ReadSlice(0)
 		if err != nil && err != bufio.ErrBufferFull {
 			break
 		}
 		for ; i < len(all) && int(all[i].name) < at+len(piece); i++ {
 			name := piece[int(all[i].name)-at : len(piece)-1]
-			name, _, _ = bytes.Cut(name[:min(len(name), 4096)], []byte("@"))
+			name = name[:min(len(name), maxSymbolName)]
+			hashed += len(name)
+			name, _, _ = bytes.Cut(name, []byte("@"))
 			all[i].hash = uint32(maphash.Bytes(nameSeed, name))
 			if len(name) > 0 && name[0] != '_' {
 				all[i].rank++
 			}
 		}
 		at += len(piece)
+	}
+	if err := j.spend(pieces + hashed/32); err != nil {
+		return symbolTable{}, err
 	}
 
 	slices.SortFunc(all, func(a, b symbol) int {
@@ -117,27 +149,35 @@ func (f *File) readSymbols(table, names *elf.Section) *symbolTable {
 		}
 		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.name, b.name))
 	})
-	t := &symbolTable{file: f, names: names.Offset, entries: make([]entry, len(all)), hashes: make([]uint32, len(all))}
+	t := symbolTable{symbolSource: source, entries: make([]symbolEntry, len(all)), hashes: make([]uint32, len(all))}
 	for i, s := range all {
-		t.entries[i], t.hashes[i] = s.entry, s.hash
+		t.entries[i], t.hashes[i] = s.symbolEntry, s.hash
 	}
-	return t
+	return t, nil
 }
 
-func (f *File) symbol(t *symbolTable, e entry) Symbol {
-	name, _, _ := bytes.Cut([]byte(t.file.text(t.names+uint64(e.name))), []byte("@"))
+func (f *File) symbol(t symbolTable, e symbolEntry) Symbol {
+	name, _, _ := strings.Cut(text(t.in(f).Section(t.names), int64(e.name)), "@")
 	offset, _ := f.Offset(e.address)
-	return Symbol{Name: string(name), Address: e.address, Size: uint64(e.size), Offset: offset}
+	return Symbol{Name: name, Address: e.address, Size: uint64(e.size), Offset: offset}
 }
 
 // Lookup finds a symbol by the name that the linker knows it by.
 func (f *File) Lookup(name string) (Symbol, bool) {
-	t, hash := f.symbols(), uint32(maphash.String(nameSeed, name))
+	t, _ := f.symbols() // a Site gives the reason
+	hash := uint32(maphash.String(nameSeed, name))
+	// The seed is secret, so only a file that has changed since it was hashed makes many collide.
+	collisions := 0
 	for i, h := range t.hashes {
-		if h == hash {
-			if s := f.symbol(t, t.entries[i]); s.Name == name {
-				return s, true
-			}
+		if h != hash {
+			continue
+		}
+		if s := f.symbol(t, t.entries[i]); s.Name == name {
+			return s, true
+		}
+		collisions++
+		if collisions == maxCollisions {
+			break
 		}
 	}
 	return Symbol{}, false
@@ -146,7 +186,7 @@ func (f *File) Lookup(name string) (Symbol, bool) {
 // SymbolAt finds the symbol that covers an address. A mere neighbour does not count: in a
 // stripped file it would be the wrong name.
 func (f *File) SymbolAt(addr uint64) (Symbol, bool) {
-	t := f.symbols()
+	t, _ := f.symbols() // a Site gives the reason
 	next := sort.Search(len(t.entries), func(i int) bool { return t.entries[i].address > addr })
 	const labels = 16 // how many symbols inside a function are looked past
 	for i := next - 1; i >= max(next-labels, 0); i-- {

@@ -23,7 +23,13 @@ type Mapping struct {
 	Path string
 }
 
-const maxMappings = 1 << 18
+const (
+	maxMappings = 1 << 18
+	maxListing  = 32 << 20
+)
+
+// ErrManyMappings comes with the first part of a list of mappings that is too long to read.
+var ErrManyMappings = errors.New("the process's list of mappings is over 262,144 lines or 32 MiB, or has a line over 64 KiB")
 
 // Mappings lists a process's address space in order.
 func Mappings(pid int) ([]Mapping, error) {
@@ -39,7 +45,11 @@ func Mappings(pid int) ([]Mapping, error) {
 func parseMappings(r io.Reader) ([]Mapping, error) {
 	var all []Mapping
 	lines := bufio.NewScanner(r)
-	for n := 0; n < maxMappings && lines.Scan(); n++ {
+	for n, size := 0, 0; lines.Scan(); n++ {
+		size += len(lines.Bytes())
+		if n == maxMappings || size > maxListing {
+			return all, ErrManyMappings
+		}
 		fields := strings.SplitN(lines.Text(), " ", 6)
 		if len(fields) < 5 {
 			continue
@@ -59,6 +69,9 @@ func parseMappings(r io.Reader) ([]Mapping, error) {
 			continue
 		}
 		all = append(all, m)
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return all, ErrManyMappings
 	}
 	return all, lines.Err()
 }

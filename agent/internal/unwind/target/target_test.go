@@ -2,6 +2,7 @@ package target
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 const listing = `00400000-00401000 r-xp 00001000 fe:00 42                         /app/my server (deleted)
@@ -28,12 +31,27 @@ func TestParseMappings(t *testing.T) {
 	}
 }
 
+func TestListOfMappingsIsBounded(t *testing.T) {
+	line := func(path int) string { return "1000-2000 r-xp 00000000 fe:00 42 /" + strings.Repeat("a", path) + "\n" }
+	for name, text := range map[string]string{
+		"many lines": strings.Repeat(line(1), maxMappings+1),
+		"many bytes": strings.Repeat(line(4000), maxListing/4000),
+		"long line":  line(1) + line(64<<10),
+	} {
+		if got, err := parseMappings(strings.NewReader(text)); !errors.Is(err, ErrManyMappings) || len(got) == 0 {
+			t.Errorf("%s: %d mappings, %v", name, len(got), err)
+		}
+	}
+}
+
 func FuzzMappings(f *testing.F) {
 	f.Add(listing)
 	f.Fuzz(func(t *testing.T, text string) {
-		if got, _ := parseMappings(strings.NewReader(text)); len(got) > strings.Count(text, "\n")+1 {
-			t.Errorf("%d mappings from fewer lines", len(got))
-		}
+		rig.AllocatesAtMost(t, 1<<20+64*uint64(len(text)), func() {
+			if got, _ := parseMappings(strings.NewReader(text)); len(got) > strings.Count(text, "\n")+1 {
+				t.Errorf("%d mappings from fewer lines", len(got))
+			}
+		})
 	})
 }
 
