@@ -22,8 +22,8 @@ const (
 	// fit together are not read again and again.
 	idleTime = 15 * time.Second
 
-	// patience is how long after its first request a map is waited for. It is less than the time
-	// for which the last report of a stall waits for a sample.
+	// patience is how long a map is waited for. It is less than the time for which the last report
+	// of a stall waits for a sample.
 	patience = 800 * time.Millisecond
 	// A map that failed is tried again after retryFactor times as long as that took, and minRetry at least.
 	retryFactor, minRetry = 100, time.Second
@@ -54,11 +54,11 @@ type scriptKey struct {
 // Entry is a map that has been asked for.
 type Entry struct {
 	// ready is closed once result, or err and retry, are set.
-	ready    chan struct{}
-	deadline time.Time
-	result   *Map
-	err      error
-	retry    time.Time
+	ready     chan struct{}
+	requested time.Time
+	result    *Map
+	err       error
+	retry     time.Time
 
 	// owner is charged with size. The cache's lock guards these, and loaded and used.
 	owner  *Loader
@@ -117,7 +117,7 @@ func (l *Loader) entry(key scriptKey) (e *Entry, isNew bool) {
 	if hasFailed && now.Before(failed.retry) {
 		return failed, false
 	}
-	e = &Entry{ready: make(chan struct{}), deadline: now.Add(patience), owner: l, used: now}
+	e = &Entry{ready: make(chan struct{}), requested: now, owner: l, used: now}
 	if e.err = c.reserve(e, entrySize); e.err != nil {
 		close(e.ready)
 		return e, false
@@ -152,12 +152,12 @@ func (l *Loader) load(key scriptKey, e *Entry, read func(reserve func(int) error
 	l.failures.Add(key, e)
 }
 
-// Wait returns the map, or why it cannot be used. A map that is slow to load holds up only the
-// calls that come soon after its first request.
-func (e *Entry) Wait() (*Map, error) {
+// Wait returns the map, or why it cannot be used, to a sample that began at a given time. A map
+// that is slow to load holds up only the samples that come soon after its first request.
+func (e *Entry) Wait(began time.Time) (*Map, error) {
 	select {
 	case <-e.ready:
-	case <-time.After(time.Until(e.deadline)):
+	case <-time.After(patience - max(time.Since(began), time.Since(e.requested))):
 	}
 	select {
 	case <-e.ready:

@@ -33,7 +33,7 @@ func inline(file, body string) Script {
 
 func expect(t *testing.T, l *Loader, s Script, want error) {
 	t.Helper()
-	if _, err := l.Request(s).Wait(); !errors.Is(err, want) {
+	if _, err := l.Request(s).Wait(time.Now()); !errors.Is(err, want) {
 		t.Fatalf("%s gave %v, want %v", s.File, err, want)
 	}
 }

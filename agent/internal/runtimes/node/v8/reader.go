@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -46,6 +47,7 @@ type Stack struct {
 	reader *Reader
 	thread Thread
 	heap   heap
+	began  time.Time
 
 	generated []generatedFrame
 	// The first note on a package's script is given only if there is none on another script.
@@ -63,7 +65,7 @@ type generatedFrame struct {
 
 // Stack begins a sample of a thread.
 func (r *Reader) Stack(t Thread) *Stack {
-	return &Stack{reader: r, thread: t, heap: newHeap(r.layout, t.Heap())}
+	return &Stack{reader: r, thread: t, heap: newHeap(r.layout, t.Heap()), began: time.Now()}
 }
 
 // Finish puts the original files, lines and names in the frames that have a source map. It may
@@ -72,7 +74,7 @@ func (r *Reader) Stack(t Thread) *Stack {
 func (s *Stack) Finish(frames []instrument.Frame) (note string) {
 	for _, generated := range s.generated {
 		frame := &frames[generated.index]
-		m, err := generated.sourceMap.Wait()
+		m, err := generated.sourceMap.Wait(s.began)
 		if err != nil {
 			s.note(frame.File, "the source map of %s is not used: %v", err)
 			continue
