@@ -62,7 +62,8 @@ function transcode() {
 /** @param {number} depth @returns {number} */
 function flatten(depth) {
   if (depth > 0) return flatten(depth - 1) + 1;
-  do JSON.stringify(orders); while (early()); // culprit flatten
+  // The work makes next to no garbage: each collection would have to walk this deep stack.
+  do crypto.pbkdf2Sync('flat', 'pepper', 20_000, 32, 'sha512'); while (early()); // culprit flatten
   return 0;
 }
 
