@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"unique"
 )
 
 const (
@@ -35,9 +36,10 @@ type Cache struct {
 // key names one thing that is known of a file's contents: a kind of table, for an address or an
 // offset where there are many of the kind.
 type key struct {
-	contents string
-	kind     any
-	number   uint64
+	// owner is the contents of the files that share it, or the one private File that has it.
+	owner  any
+	kind   any
+	number uint64
 }
 
 type entry struct {
@@ -60,7 +62,7 @@ func (c *Cache) Open(source Source, name string, allowance *Allowance, open func
 	}
 	f.debug = f.findDebug(name, open)
 	if f.debug != nil {
-		f.contents += "+" + f.debug.contents
+		f.contents = unique.Make(f.contents.Value() + "+" + f.debug.contents.Value())
 	}
 	if !c.remember(f) {
 		_ = f.Close() // only read
@@ -104,7 +106,7 @@ func (c *Cache) Close() {
 // gives the table's size in bytes. An error is kept like a table, unless it may not happen again.
 // With [ErrAllowance], the table is the zero value.
 func cached[T any](f *File, kind any, number uint64, load func() (T, int, error)) (T, error) {
-	c, k := f.cache, key{f.contents, kind, number}
+	c, k := f.cache, key{f.owner(), kind, number}
 	for {
 		e, shared := c.claim(k)
 		if shared {
@@ -120,11 +122,21 @@ func cached[T any](f *File, kind any, number uint64, load func() (T, int, error)
 		}
 		mishaps := f.mishaps.Load()
 		table, size, err := load()
-		if f.mishaps.Load() == mishaps && f.unchanged() {
+		if !f.unchanged() {
+			f.private.Store(true)
+		}
+		if f.mishaps.Load() == mishaps && f.owner() == k.owner {
 			e.value, e.err, e.size = table, err, entrySize+size
 		}
 		return table, err
 	}
+}
+
+func (f *File) owner() any {
+	if f.private.Load() {
+		return f
+	}
+	return f.contents
 }
 
 // claim returns a shared entry, or a new one that the caller must load and settle. If another is
@@ -164,7 +176,7 @@ func (c *Cache) settle(e *entry) {
 	for place := c.recent.Back(); c.size > budget && place != e.place; {
 		old := place.Value.(*entry)
 		place = place.Prev()
-		if old.contents == e.contents && old.size > spareOver && c.size <= fileBudget {
+		if old.owner == e.owner && old.size > spareOver && c.size <= fileBudget {
 			continue
 		}
 		c.recent.Remove(old.place)

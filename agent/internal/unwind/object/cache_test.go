@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 )
 
 func open(t *testing.T, cache *Cache, allowance *Allowance, path string) *File {
@@ -69,6 +70,25 @@ func TestOneFilesMishapIsNotShared(t *testing.T) {
 			}
 			expectWhole(t, open(t, &cache, NewAllowance(), second), outer)
 		})
+	}
+}
+
+func TestFileThatMayDifferKeepsTablesOfItsOwn(t *testing.T) {
+	var cache Cache
+	first, second, outer := copies(t)
+	touched := open(t, &cache, NewAllowance(), first)
+	must(0, os.Chtimes(first, time.Time{}, time.Now().Add(time.Hour)))
+	inMemory := func() *File {
+		return must(cache.Open(InMemory(must(os.ReadFile(first))), first, NewAllowance(), nothing))
+	}
+	sites := map[*Site]bool{}
+	for _, file := range []*File{touched, inMemory(), inMemory(), open(t, &cache, NewAllowance(), second)} {
+		expectWhole(t, file, outer)
+		sites[file.Site(outer)] = true
+		sites[file.Site(outer)] = true
+	}
+	if len(sites) != 4 {
+		t.Errorf("four files gave %d descriptions of one address", len(sites))
 	}
 }
 

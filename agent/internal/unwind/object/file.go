@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"unique"
 )
 
 // Source is the bytes of an ELF file.
@@ -46,7 +47,10 @@ type File struct {
 	cache     *Cache
 	allowance *Allowance
 	// contents is the same for files that may share their tables.
-	contents string
+	contents unique.Handle[string]
+	// private is set once the file may differ from others that claim the same contents. Its tables
+	// are then its own.
+	private atomic.Bool
 	// opened is what the file's inode said when it was opened.
 	opened syscall.Stat_t
 	closed atomic.Bool
@@ -62,15 +66,17 @@ func Parse(source Source) (*File, error) {
 func parse(source Source, cache *Cache, allowance *Allowance) (*File, error) {
 	f := &File{source: source, cache: cache, allowance: allowance, mishaps: &atomic.Int64{}}
 	f.opened = f.stat()
+	f.private.Store(f.opened.Size == 0) // in memory, where its process can change it unseen
 	if err := f.readHeaders(); err != nil {
 		return nil, fmt.Errorf("read ELF headers: %w", err)
 	}
 	// The size tells a stripped file from its original, which has the same build id. The owner
 	// counts too, so that one user's forged copy cannot put its names on another's frames.
-	f.contents = fmt.Sprint(f.BuildID, "/", f.opened.Size, "/", f.opened.Uid)
+	contents := fmt.Sprint(f.BuildID, "/", f.opened.Size, "/", f.opened.Uid)
 	if f.BuildID == "" {
-		f.contents += fmt.Sprint("/", f.opened.Dev, "/", f.opened.Ino, "/", f.opened.Ctim)
+		contents += fmt.Sprint("/", f.opened.Dev, "/", f.opened.Ino, "/", f.opened.Ctim)
 	}
+	f.contents = unique.Make(contents)
 	return f, nil
 }
 
