@@ -37,25 +37,18 @@ func admit(t *testing.T, source string, command ...string) *patient {
 	return p
 }
 
-// stall has the program stall, and returns the last report of it. A stall that the machine spent
-// mostly on other work is tried again.
-func (p *patient) stall(t *testing.T, name string, ms int) (e instrument.Event) {
+// stall has the program stall, and returns the last report of it. Every subject holds its loop for
+// ms at least, so a shorter stretch is something else that it did, or was measured wrongly.
+func (p *patient) stall(t *testing.T, name string, ms int) instrument.Event {
 	t.Helper()
-	for range 4 {
-		p.commands++
-		command, sent := fmt.Sprintf("%s %d #%d", name, ms, p.commands), time.Now()
-		p.Send(command)
-		p.Await("done " + command)
-		// The stretch begins with the wake-up, which is during the write.
-		e = p.AwaitEvent("the end of "+name, func(e instrument.Event) bool {
-			return e.Type == instrument.Stall && e.State == instrument.Ended && e.DurationMS > 0.8*float64(ms) &&
-				e.Start.After(sent.Add(-5*time.Millisecond))
-		})
-		if e.Breakdown[instrument.CausePreempted] < e.DurationMS/3 {
-			break
-		}
-	}
-	return e
+	p.commands++
+	command, sent := fmt.Sprintf("%s %d #%d", name, ms, p.commands), time.Now()
+	p.Send(command)
+	p.Await("done " + command)
+	return p.AwaitEvent("the end of "+name, func(e instrument.Event) bool {
+		ended := e.Type == instrument.Stall && e.State == instrument.Ended
+		return ended && e.DurationMS >= float64(ms) && e.Start.Add(e.Duration()).After(sent.Add(time.Duration(ms)*time.Millisecond))
+	})
 }
 
 // diagnosis is what a stall's report must say. The function is also the name of the stall.

@@ -19,11 +19,17 @@ const orders = Array.from({ length: 20_000 }, (_, id) => ({ id, note: `hunter2-$
 /** Runs a job in a callback of its own. @param {() => unknown} job */
 const alone = (job) => new Promise((resolve) => { setTimeout(() => { begin(); resolve(job()); }, 5); });
 
-/** Makes a FIFO for a shell script to play slow storage with. @param {string} script */
-async function slowFile(script) {
+/**
+ * Runs a job on a FIFO with which a shell script plays slow storage. The script's "delay" counts
+ * from the start of the job.
+ * @param {string} script @param {() => void} job
+ */
+async function withSlowFile(script, job) {
   fs.rmSync('slow', { force: true });
   execFileSync('mkfifo', ['slow']);
-  await once(spawn('sh', ['-c', `echo; ${script}`, String(ms / 1000)]).stdout, 'data');
+  const storage = spawn('sh', ['-c', `delay() { read -r _; sleep ${ms / 1000}; }; echo; ${script}`]);
+  await once(storage.stdout, 'data');
+  await alone(() => { storage.stdin.write('\n'); job(); });
 }
 
 function checkSlug() {
@@ -124,9 +130,9 @@ const stalls = {
   ),
   flatten: () => alone(() => flatten(2000)),
   drainQueue: () => alone(() => new Promise(drainQueue)),
-  readConfig: () => slowFile('exec 3>slow; sleep $0').then(() => alone(readConfig)),
-  openConfig: () => slowFile('sleep $0; : >slow').then(() => alone(openConfig)),
-  appendLog: () => slowFile('exec 3<slow; sleep $0; cat <&3 >/dev/null').then(() => alone(appendLog)),
+  readConfig: () => withSlowFile('exec 3>slow; delay', readConfig),
+  openConfig: () => withSlowFile('delay; : >slow', openConfig),
+  appendLog: () => withSlowFile('exec 3<slow; delay; cat <&3 >/dev/null', appendLog),
   async exportOrders() {
     const server = http.createServer((_, response) => { begin(); exportOrders(); response.end(); });
     const [response] = await once(http.get({ ...await listen(server), agent: false }), 'response');
