@@ -102,6 +102,7 @@ func TestNamesOfScripts(t *testing.T) {
 		named{Filename: "relative.js?token=hunter2", Code: holds + "\n//# sourceURL=" + secretURL, file: "relative.js"},
 		named{URL: "file://" + module + "?token=hunter2#hunter2", file: module},
 		named{URL: "data:text/javascript,/* hunter2 */ export default " + holds, file: "data:"},
+		named{Filename: "/app/keyed.js", Code: `({ "./a.js?hunter2": () => { ` + holds + `(); } })["./a.js?hunter2"]`, file: "/app/keyed.js"},
 		named{Filename: longPath, Code: holds, file: longTail},
 	)
 }

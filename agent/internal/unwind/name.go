@@ -64,7 +64,7 @@ func (w *walk) name(s *Sample) (whole bool) {
 		inside = inside || len(frames) > before
 	}
 	if javaScript != nil {
-		s.Note = javaScript.Finish(frames)
+		s.Note = cmp.Or(javaScript.Finish(frames), s.Note)
 	}
 	for i := range frames {
 		finish(&frames[i])
@@ -85,11 +85,11 @@ func (w *walk) name(s *Sample) (whole bool) {
 func finish(f *instrument.Frame) {
 	if f.Module == "" {
 		f.User = Origin(*f) == Own
+		if strings.Contains(f.Function, "/") { // a bundler names a module's function after its URL
+			f.Function = filename.Clean(f.Function)
+		}
 	}
 	f.File, f.Module = filename.Clean(f.File), filename.Clean(f.Module)
-	if strings.Contains(f.Function, "://") { // a bundler names a module's function after its URL
-		f.Function = filename.Clean(f.Function)
-	}
 }
 
 // label names a machine frame. One that runs in a function without a name is shown at the
