@@ -134,7 +134,7 @@ func TestJaegerFindsTheStallByServiceName(t *testing.T) {
 func TestExportResumesAndShowsAHang(t *testing.T) {
 	isolated(t, func() {
 		program, pid := startService(t)
-		l := rig.StartLoopscope(t, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318", "OTEL_METRIC_EXPORT_INTERVAL=200"}, "watch", "--pid", pid)
+		l := rig.StartLoopscope(t, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318", "OTEL_METRIC_EXPORT_INTERVAL=200", "OTEL_METRIC_EXPORT_TIMEOUT=2000"}, "watch", "--pid", pid)
 		l.Await("OTLP export is failing")
 		receiver := otlptest.Start(t)
 		collector := startCollector(t, receiver)

@@ -1,11 +1,11 @@
 package otelloop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 
 	"go.opentelemetry.io/otel/log"
 	nooplog "go.opentelemetry.io/otel/log/noop"
@@ -23,42 +23,51 @@ type Exporter struct {
 	telemetry *Telemetry
 	resources *resources
 	// Each of these is nil if its signal is not exported.
-	spans   *spanQueue
-	logs    *logQueue
-	metrics *otlp.MetricClient
+	spans *spanQueue
+	logs  *logQueue
+	// senders has one for each signal that is exported.
+	senders map[*otlp.Client]sender
+}
 
-	stopPushing func(context.Context)
+// sender exports one signal in the background.
+type sender interface {
+	ForceFlush(context.Context) error
+	Shutdown(context.Context) error
 }
 
 // Export starts exporting as the OTEL_* variables say. A signal is exported only if an endpoint
 // or an exporter is set for it; with none, the source is left alone until [Exporter.Handler] is
-// asked. Export goes on until [Exporter.Shutdown], whatever becomes of ctx.
-func Export(ctx context.Context, source instrument.Source) (*Exporter, error) {
-	clients, err := otlp.FromEnvironment(ctx)
+// asked. Export goes on until [Exporter.Shutdown], whatever becomes of the context.
+func Export(_ context.Context, source instrument.Source) (*Exporter, error) {
+	config, err := otlp.FromEnvironment()
 	if err != nil {
 		return nil, fmt.Errorf("configure OTLP export: %w", err)
 	}
 	t := &Telemetry{source: source, health: newHealth()}
 	t.health.ownProcess = true
-	e := &Exporter{telemetry: t, metrics: clients.Metrics}
-	if clients.Spans == nil && clients.Logs == nil && clients.Metrics == nil {
+	e := &Exporter{telemetry: t, senders: map[*otlp.Client]sender{}}
+	if cmp.Or(config.Spans, config.Logs, config.Metrics) == nil {
 		return e, nil
 	}
 
 	e.resources = newResources()
 	var tracing *instrument.TraceOptions
-	if clients.Spans != nil {
-		e.spans, tracing = newSpanQueue(clients.Spans, clients.SpanQueue, t.health), &instrument.TraceOptions{}
+	if config.Spans != nil {
+		quota := newQuota(config.Spans, config.SpanQueue, t.health, droppedSpans)
+		e.spans = &spanQueue{sdktrace.NewBatchSpanProcessor(quota, sdktrace.WithMaxQueueSize(config.SpanQueue)), quota}
+		e.senders[config.Spans], tracing = e.spans, &instrument.TraceOptions{}
 	}
-	if clients.Logs != nil {
-		e.logs = newLogQueue(clients.Logs, clients.LogQueue, t.health)
+	if config.Logs != nil {
+		quota := newQuota(config.Logs, config.LogQueue, t.health, droppedLogs)
+		e.logs = &logQueue{sdklog.NewBatchProcessor(quota, sdklog.WithMaxQueueSize(config.LogQueue)), quota}
+		e.senders[config.Logs] = e.logs
 	}
-	if e.metrics != nil {
-		t.stream = newStream(e.metrics.Temporality, t.health)
+	if config.Metrics != nil {
+		t.stream = newStream(config.Temporality, t.health)
 	}
 	t.follow(e, tracing)
-	if e.metrics != nil {
-		e.stopPushing = e.startPushing()
+	if config.Metrics != nil {
+		e.senders[config.Metrics] = startPusher(t, e.resources, &config)
 	}
 	return e, nil
 }
@@ -67,37 +76,28 @@ func Export(ctx context.Context, source instrument.Source) (*Exporter, error) {
 func (e *Exporter) Handler() http.Handler { return e.telemetry.Handler() }
 
 // Flush exports the metrics now, and the spans and log events that are queued.
-func (e *Exporter) Flush(ctx context.Context) error {
-	return e.eachSignal(ctx, (*spanQueue).ForceFlush, (*logQueue).ForceFlush, (*Exporter).push)
-}
+func (e *Exporter) Flush(ctx context.Context) error { return e.eachSignal(ctx, sender.ForceFlush) }
 
 // Shutdown sends what is left and stops. Close the source first, so that its last notices count.
 // It returns when ctx ends, at the latest, and must be called only once.
 func (e *Exporter) Shutdown(ctx context.Context) error {
 	e.telemetry.Close()
-	return e.eachSignal(ctx, (*spanQueue).Shutdown, (*logQueue).Shutdown, func(e *Exporter, ctx context.Context) error {
-		e.stopPushing(ctx)
-		return errors.Join(e.push(ctx), e.metrics.Shutdown(ctx))
-	})
+	for client := range e.senders {
+		client.Hurry()
+	}
+	return e.eachSignal(ctx, sender.Shutdown)
 }
 
 // eachSignal acts on the exported signals side by side, so that one that hangs costs the others nothing.
-func (e *Exporter) eachSignal(ctx context.Context,
-	spans func(*spanQueue, context.Context) error, logs func(*logQueue, context.Context) error, metrics func(*Exporter, context.Context) error,
-) error {
-	var errs [3]error
-	var signals sync.WaitGroup
-	if e.spans != nil {
-		signals.Go(func() { errs[0] = spans(e.spans, ctx) })
+func (e *Exporter) eachSignal(ctx context.Context, act func(sender, context.Context) error) (err error) {
+	results := make(chan error)
+	for _, s := range e.senders {
+		go func() { results <- act(s, ctx) }()
 	}
-	if e.logs != nil {
-		signals.Go(func() { errs[1] = logs(e.logs, ctx) })
+	for range e.senders {
+		err = errors.Join(err, <-results)
 	}
-	if e.metrics != nil {
-		signals.Go(func() { errs[2] = metrics(e, ctx) })
-	}
-	signals.Wait()
-	return errors.Join(errs[:]...)
+	return err
 }
 
 // A provider has one resource, so each fault gets providers of its own. They hold nothing but

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -27,7 +28,7 @@ func TestWithoutVariablesTheSourceIsLeftAlone(t *testing.T) {
 	source := new(source)
 	exporter, err := Export(t.Context(), source)
 	must(t, err)
-	if exporter.spans != nil || exporter.logs != nil || exporter.metrics != nil {
+	if len(exporter.senders) > 0 {
 		t.Fatal("an exporter was made")
 	}
 	must(t, exporter.Shutdown(t.Context()))
@@ -64,7 +65,7 @@ func TestOneSignalsEndpointTurnsOnThatSignalOnly(t *testing.T) {
 	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", receiver.URL+"/v1/traces")
 	exporter, err := Export(t.Context(), new(source))
 	must(t, err)
-	if exporter.spans == nil || exporter.logs != nil || exporter.metrics != nil {
+	if exporter.spans == nil || len(exporter.senders) != 1 {
 		t.Fatalf("got %+v", exporter)
 	}
 	must(t, exporter.Shutdown(t.Context()))
@@ -173,6 +174,24 @@ func TestHungReceiver(t *testing.T) {
 	equal(t, "after the outage", spans[len(spans)-1].Resource["service.name"], any("api9999"))
 	reported := receiver.Points("loopscope.dropped", "loopscope.dropped.kind", droppedSpans)
 	equal(t, "reported", reported[len(reported)-1].Value, float64(dropped()))
+}
+
+func TestOnlyWhatWasRejectedIsCounted(t *testing.T) {
+	receiver, source := otlptest.Start(t), new(source)
+	response := ptraceotlp.NewExportResponse()
+	response.PartialSuccess().SetRejectedSpans(2)
+	body, _ := response.MarshalProto()
+	receiver.Intercept(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/x-protobuf")
+		_, _ = w.Write(body)
+	})
+	exporter, stop := exportTo(t, receiver, source, "OTEL_METRICS_EXPORTER", "none", "OTEL_BLRP_SCHEDULE_DELAY", "3600000")
+	for pid := range 5 {
+		source.Publish(stall(pid+1, instrument.Ended, 200))
+	}
+	stop()
+	equal(t, "spans", exporter.telemetry.health.dropped[droppedSpans], 2)
+	equal(t, "log events", exporter.telemetry.health.dropped[droppedLogs], 2)
 }
 
 func TestShutdownKeepsItsDeadline(t *testing.T) {

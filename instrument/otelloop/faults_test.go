@@ -16,7 +16,9 @@ func TestStallIsLoggedAtOnceAndHasASpanWhenItEnds(t *testing.T) {
 	source.Publish(stall(7, instrument.Ongoing, 101))
 	await(t, "the log event", func() bool { return len(receiver.Logs("eventloop.stall")) > 0 })
 	noticed := only(t, receiver.Logs("eventloop.stall"))
-	has(t, noticed.Attrs, map[string]any{"eventloop.fault.state": "ongoing", "eventloop.fault.duration": 0.101})
+	has(t, noticed.Attrs, map[string]any{"eventloop.fault.state": "ongoing", "eventloop.fault.duration": 0.101, "thread.id": int64(7)})
+	equal(t, "severity", noticed.SeverityNumber().String()+" "+noticed.SeverityText(), "Warn WARN")
+	equal(t, "body", any(noticed.Body().Str()), noticed.Attrs["eventloop.fault.summary"])
 	ended := source.Publish(stall(7, instrument.Ended, 500))
 	stop()
 
@@ -24,6 +26,7 @@ func TestStallIsLoggedAtOnceAndHasASpanWhenItEnds(t *testing.T) {
 	equal(t, "start", span.StartTimestamp().AsTime(), epoch)
 	equal(t, "end", span.EndTimestamp().AsTime(), epoch.Add(500*time.Millisecond))
 	equal(t, "span of the log event", noticed.SpanID(), span.SpanID())
+	equal(t, "trace of the log event", noticed.TraceID(), span.TraceID())
 	has(t, span.Attrs, map[string]any{
 		"eventloop.cause": "io", "eventloop.syscall": "read", "eventloop.phase": "timers", "eventloop.target": "/mnt/settings.json",
 		"eventloop.fault.fingerprint": ended.Fingerprint, "eventloop.fault.state": "ended", "eventloop.breakdown.io": 0.5,
@@ -138,7 +141,7 @@ func TestOwnAttributesDoNotDescribeOtherProcesses(t *testing.T) {
 	for _, event := range receiver.Logs("eventloop.stall") {
 		versions[event.Resource["service.name"].(string)] = event.Resource["service.version"]
 	}
-	has(t, versions, map[string]any{"api1": "9", "api2": ""})
+	has(t, versions, map[string]any{"api1": "9", "api2": nil})
 	has(t, only(t, receiver.Points("process.memory.usage")).Resource, map[string]any{"service.name": "loopscope", "service.version": nil})
 }
 

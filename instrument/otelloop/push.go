@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/instrument/otelloop/internal/otlp"
 )
@@ -13,61 +15,66 @@ import (
 // subjectsPerRequest keeps a request near 1 MiB, a quarter of what a gRPC receiver takes.
 const subjectsPerRequest = 64
 
-// startPushing exports metrics at every interval. A slow receiver makes exports rarer, never more
-// at once. Stopping lets one that is under way finish, since cut short it might arrive and yet be
-// sent again.
-func (e *Exporter) startPushing() (stop func(context.Context)) {
-	pushing, abort := context.WithCancel(context.Background())
-	stopping, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		ticker := time.NewTicker(e.metrics.Interval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-			case <-e.telemetry.stream.crowded:
-			case <-stopping:
-				return
-			}
-			_ = e.push(pushing) // counted and logged
-		}
-	}()
-	return func(ctx context.Context) {
-		close(stopping)
-		select {
-		case <-stopped:
-		case <-ctx.Done():
-		}
-		abort()
-		<-stopped
-	}
+// pusher exports metrics at every interval. A slow receiver makes exports rarer, never more at once.
+type pusher struct {
+	telemetry *Telemetry
+	resources *resources
+	config    *otlp.Config
+	// Closing stopping ends the exports after the one under way, and abort cuts that one short.
+	stopping, stopped chan struct{}
+	abort             context.CancelFunc
 }
 
-// push exports every subject once. What the receiver refuses is dropped and counted. At any other
-// failure it gives up, and leaves the rest to the next export.
-func (e *Exporter) push(ctx context.Context) (failure error) {
-	t := e.telemetry
+func startPusher(t *Telemetry, resources *resources, config *otlp.Config) *pusher {
+	ctx, abort := context.WithCancel(context.Background())
+	p := &pusher{t, resources, config, make(chan struct{}), make(chan struct{}), abort}
+	go func() {
+		defer close(p.stopped)
+		for ticks := time.Tick(config.Interval); ; {
+			select {
+			case <-ticks:
+			case <-t.stream.crowded:
+			case <-p.stopping:
+				return
+			}
+			_ = p.ForceFlush(ctx) // counted and logged
+		}
+	}()
+	return p
+}
+
+// Shutdown exports a last time. It first lets an export that is under way finish, since cut short
+// that might arrive and yet be sent again.
+func (p *pusher) Shutdown(ctx context.Context) error {
+	defer p.abort()
+	defer context.AfterFunc(ctx, p.abort)()
+	close(p.stopping)
+	<-p.stopped
+	return errors.Join(p.ForceFlush(ctx), p.config.Metrics.Shutdown(ctx))
+}
+
+// ForceFlush exports every subject once. What the receiver refuses is dropped and counted. At any
+// other failure it gives up, and leaves the rest to the next export.
+func (p *pusher) ForceFlush(ctx context.Context) (failure error) {
+	t := p.telemetry
 	t.exporting.Lock()
 	defer t.exporting.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, e.metrics.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, p.config.Timeout)
 	defer cancel()
 	ended := t.stream.begin()
 	defer t.stream.finish()
 
 	for rest := t.subjects(t.source.Loops(), ended); len(rest) > 0; {
 		batch := rest[:min(len(rest), subjectsPerRequest)]
-		request, news := e.encode(batch)
-		payload, err := request.marshal()
-		if err == nil {
-			err = e.metrics.Send(ctx, payload, request.data.DataPointCount())
-		}
+		metrics, news := p.encode(batch)
+		err := p.config.Metrics.SendMetrics(ctx, metrics)
 		t.health.exported(otlp.Metrics, err)
 		failure = cmp.Or(failure, err)
 		if refusal, ok := errors.AsType[*otlp.Refusal](err); ok {
 			t.health.drop(droppedPoints, refusal.Items)
-			if len(batch) == len(rest) && len(batch) > 1 {
-				// The last subject is loopscope itself. It is read anew and goes alone, to tell of the loss.
+			withSelf := len(batch) > 1 && batch[len(batch)-1].snapshot == nil
+			if withSelf && refusal.Items == metrics.DataPointCount() {
+				// Its own metrics are read anew and go alone, so that loopscope can tell of the loss.
 				batch = batch[:len(batch)-1]
 			}
 		} else if err != nil {
@@ -82,21 +89,21 @@ func (e *Exporter) push(ctx context.Context) (failure error) {
 	return failure
 }
 
-func (e *Exporter) encode(batch []subject) (_ *request, news []told) {
-	t, request := e.telemetry, newRequest(e.telemetry.stream)
+func (p *pusher) encode(batch []subject) (_ pmetric.Metrics, news []told) {
+	t, request := p.telemetry, newRequest(p.telemetry.stream)
 	var process *instrument.Snapshot
 	var r reading
 	for _, subject := range batch {
 		switch s := subject.snapshot; {
 		case s == nil:
-			request.resource(e.resources.of(&e.resources.self))
+			request.resource(p.resources.of(&p.resources.self))
 		case process == nil || compareProcesses(process, s) != 0:
 			process = s
-			request.resource(e.resources.of(&s.Identity))
+			request.resource(p.resources.of(&s.Identity))
 		}
 		r = t.read(subject, r.points)
 		news = append(news, t.stream.news(subject, &r))
 		request.add(&r)
 	}
-	return request, news
+	return request.data, news
 }

@@ -2,6 +2,7 @@ package otelloop
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	sdklog "go.opentelemetry.io/otel/sdk/log"
@@ -11,61 +12,61 @@ import (
 	"github.com/loopscope/loopscope/instrument/otelloop/internal/otlp"
 )
 
-// gate stands before one of the SDK's batch processors, which drop in silence when they are full.
-// It admits no more than their queue holds, and counts what it refuses and what fails to arrive.
-type gate struct {
+// quota is the exporter behind one of the SDK's batch processors, which drop in silence when they
+// are full. It admits no more items than their queue holds, and counts all that do not arrive.
+// It returns no error of an export, since the SDK would log each one.
+type quota struct {
+	*otlp.Client
 	room   atomic.Int64
 	health *health
-	signal otlp.Signal
-	kind   string
+	// dropKind is what its losses are counted as.
+	dropKind string
 }
 
-func newGate(size int, health *health, signal otlp.Signal, kind string) *gate {
-	g := &gate{health: health, signal: signal, kind: kind}
-	g.room.Store(int64(size))
-	return g
+func newQuota(client *otlp.Client, size int, health *health, dropKind string) *quota {
+	q := &quota{Client: client, health: health, dropKind: dropKind}
+	q.room.Store(int64(size))
+	return q
 }
 
-func (g *gate) admit() bool {
-	if g.room.Add(-1) >= 0 {
-		return true
+// admit takes room for one item, or counts it as dropped.
+func (q *quota) admit() bool {
+	left := q.room.Add(-1)
+	if left < 0 {
+		q.room.Add(1)
+		q.health.drop(q.dropKind, 1)
 	}
-	g.room.Add(1)
-	g.health.drop(g.kind, 1)
-	return false
+	return left >= 0
 }
 
 // release records the export of n items.
-func (g *gate) release(n int, err error) {
-	if n == 0 {
-		return
-	}
-	g.room.Add(int64(n))
-	g.health.exported(g.signal, err)
-	if err != nil {
-		g.health.drop(g.kind, n)
+func (q *quota) release(n int, err error) {
+	q.room.Add(int64(n))
+	q.health.exported(q.Signal, err)
+	if refusal, ok := errors.AsType[*otlp.Refusal](err); ok {
+		q.health.drop(q.dropKind, min(refusal.Items, n))
+	} else if err != nil {
+		q.health.drop(q.dropKind, n)
 	}
 }
+
+func (q *quota) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
+	q.release(len(spans), q.SendSpans(ctx, spans))
+	return nil
+}
+
+func (q *quota) Export(ctx context.Context, records []sdklog.Record) error {
+	if len(records) > 0 {
+		q.release(len(records), q.SendLogs(ctx, records))
+	}
+	return nil
+}
+
+func (q *quota) ForceFlush(context.Context) error { return nil }
 
 type spanQueue struct {
 	sdktrace.SpanProcessor
-	gate *gate
-}
-
-func newSpanQueue(exporter sdktrace.SpanExporter, size int, health *health) *spanQueue {
-	gate := newGate(size, health, otlp.Traces, droppedSpans)
-	return &spanQueue{sdktrace.NewBatchSpanProcessor(gatedSpans{exporter, gate}, sdktrace.WithMaxQueueSize(size)), gate}
-}
-
-type gatedSpans struct {
-	sdktrace.SpanExporter
-	gate *gate
-}
-
-// ExportSpans returns no error, since the SDK would log each one.
-func (e gatedSpans) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
-	e.gate.release(len(spans), e.SpanExporter.ExportSpans(ctx, spans))
-	return nil
+	quota *quota
 }
 
 // processSpans queues spans as those of one process.
@@ -75,7 +76,10 @@ type processSpans struct {
 }
 
 func (p processSpans) OnEnd(span sdktrace.ReadOnlySpan) {
-	if span.SpanContext().IsSampled() && p.gate.admit() {
+	if !span.SpanContext().IsSampled() {
+		return
+	}
+	if admitted := p.quota.admit(); admitted {
 		p.SpanProcessor.OnEnd(processSpan{span, p.resource})
 	}
 }
@@ -89,28 +93,12 @@ func (s processSpan) Resource() *resource.Resource { return s.resource }
 
 type logQueue struct {
 	sdklog.Processor
-	gate *gate
-}
-
-func newLogQueue(exporter sdklog.Exporter, size int, health *health) *logQueue {
-	gate := newGate(size, health, otlp.Logs, droppedLogs)
-	return &logQueue{sdklog.NewBatchProcessor(gatedLogs{exporter, gate}, sdklog.WithMaxQueueSize(size)), gate}
+	quota *quota
 }
 
 func (q *logQueue) OnEmit(ctx context.Context, record *sdklog.Record) error {
-	if !q.gate.admit() {
+	if admitted := q.quota.admit(); !admitted {
 		return nil
 	}
 	return q.Processor.OnEmit(ctx, record)
-}
-
-type gatedLogs struct {
-	sdklog.Exporter
-	gate *gate
-}
-
-// Export returns no error, since the SDK would log each one.
-func (e gatedLogs) Export(ctx context.Context, records []sdklog.Record) error {
-	e.gate.release(len(records), e.Exporter.Export(ctx, records))
-	return nil
 }

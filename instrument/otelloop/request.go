@@ -8,6 +8,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/instrument/otelloop/internal/otlp"
 )
 
 // request builds an OTLP request that holds the metrics of many processes.
@@ -28,7 +29,7 @@ func newRequest(stream *stream) *request {
 func (q *request) resource(attributes []attribute.KeyValue) {
 	process := q.data.ResourceMetrics().AppendEmpty()
 	process.SetSchemaUrl(semconv.SchemaURL)
-	put(process.Resource().Attributes(), attributes)
+	otlp.Put(process.Resource().Attributes(), attributes...)
 	scope := process.ScopeMetrics().AppendEmpty()
 	scope.Scope().SetName(scopeName)
 	scope.SetSchemaUrl(semconv.SchemaURL)
@@ -56,12 +57,8 @@ func (q *request) add(r *reading) {
 		added.SetStartTimestamp(pcommon.NewTimestampFromTime(p.start))
 		added.SetTimestamp(pcommon.NewTimestampFromTime(r.time))
 		q.attributes = r.attributesOf(p, q.attributes)
-		put(added.Attributes(), q.attributes)
+		otlp.Put(added.Attributes(), q.attributes...)
 	}
-}
-
-func (q *request) marshal() ([]byte, error) {
-	return new(pmetric.ProtoMarshaler).MarshalMetrics(q.data)
 }
 
 // metric returns the resource's entry for a metric, which it makes at the first call.
@@ -120,15 +117,4 @@ func addBuckets(list pmetric.ExponentialHistogramDataPointSlice, p *point, exemp
 		added.SetSpanID(pcommon.SpanID(e.span.SpanID()))
 	}
 	return h
-}
-
-func put(to pcommon.Map, attributes []attribute.KeyValue) {
-	to.EnsureCapacity(len(attributes))
-	for _, a := range attributes {
-		if a.Value.Type() == attribute.INT64 {
-			to.PutInt(string(a.Key), a.Value.AsInt64())
-		} else {
-			to.PutStr(string(a.Key), a.Value.AsString())
-		}
-	}
 }

@@ -76,7 +76,7 @@ func (r *resources) build(id *instrument.Identity) *resource.Resource {
 }
 
 // overriding returns a resource for a provider that lays it over the environment's, as the SDK's
-// do. The declared attributes that are not the process's are therefore set, and empty.
+// do. The declared attributes that are not the process's are therefore set empty, and are not sent.
 func (r *resources) overriding(id *instrument.Identity) *resource.Resource {
 	var blanks []attribute.KeyValue
 	for _, a := range r.declared {

@@ -1,120 +1,68 @@
-// Package otlp makes the OpenTelemetry SDK's OTLP exporters as the OTEL_* variables say.
-//
-// The SDK reads most of the variables. This package decides whether a signal is exported at all,
-// and refuses the values for which the SDK would quietly use a default.
 package otlp
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploggrpc"
-	"go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploghttp"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
-	sdklog "go.opentelemetry.io/otel/sdk/log"
+	"github.com/klauspost/compress/gzip"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"golang.org/x/net/http/httpguts"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	grpcgzip "google.golang.org/grpc/encoding/gzip"
 )
 
-// Signal is a kind of telemetry.
-type Signal string
+const userAgent = "loopscope"
 
-// The signals.
-const (
-	Traces  Signal = "traces"
-	Metrics Signal = "metrics"
-	Logs    Signal = "logs"
-)
-
-// Clients has an exporter for each signal that is to be exported, and nil for the others.
-type Clients struct {
-	Spans   sdktrace.SpanExporter
-	Logs    sdklog.Exporter
-	Metrics *MetricClient
+// Config has a client and its settings for each signal that is exported, and nil for the others.
+type Config struct {
+	Spans, Logs, Metrics *Client
 	// SpanQueue and LogQueue are how many items may wait for export.
 	SpanQueue, LogQueue int
+	// Interval is the time between exports of metrics, and Timeout the most that one may take.
+	Interval, Timeout time.Duration
+	Temporality       sdkmetric.TemporalitySelector
 }
 
 // FromEnvironment makes the clients. None connects before it has something to send.
-func FromEnvironment(ctx context.Context) (c Clients, err error) {
+func FromEnvironment() (c Config, err error) {
 	if strings.EqualFold(variable("OTEL_SDK_DISABLED"), "true") {
 		return c, nil
 	}
 	var env environment
-	traces, logs, metrics := env.route(Traces), env.route(Logs), env.route(Metrics)
-	if traces != nil {
+	c.Spans, c.Logs, c.Metrics = env.client(Traces), env.client(Logs), env.client(Metrics)
+	if c.Spans != nil {
 		c.SpanQueue = env.number("OTEL_BSP_MAX_QUEUE_SIZE", sdktrace.DefaultMaxQueueSize)
 	}
-	if logs != nil {
+	if c.Logs != nil {
 		c.LogQueue = env.number("OTEL_BLRP_MAX_QUEUE_SIZE", sdktrace.DefaultMaxQueueSize)
 	}
-	if metrics != nil {
-		c.Metrics = &MetricClient{
-			Interval: env.milliseconds("OTEL_METRIC_EXPORT_INTERVAL", time.Minute),
-			Timeout:  env.milliseconds("OTEL_METRIC_EXPORT_TIMEOUT", 30*time.Second),
+	if c.Metrics != nil {
+		c.Interval = env.milliseconds("OTEL_METRIC_EXPORT_INTERVAL", time.Minute)
+		c.Timeout = env.milliseconds("OTEL_METRIC_EXPORT_TIMEOUT", 30*time.Second)
+		switch strings.ToLower(variable("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE")) {
+		case "delta":
+			c.Temporality = sdkmetric.DeltaTemporalitySelector
+		case "lowmemory":
+			c.Temporality = sdkmetric.LowMemoryTemporalitySelector
+		default:
+			c.Temporality = sdkmetric.DefaultTemporalitySelector
 		}
 	}
-	if env.err != nil {
-		return Clients{}, env.err
-	}
-	if traces != nil || logs != nil || metrics != nil {
-		tidy()
-	}
-
-	var errs [3]error
-	switch {
-	case traces == nil:
-	case traces.grpc:
-		c.Spans, errs[0] = otlptracegrpc.New(ctx, options(traces, otlptracegrpc.WithEndpoint, otlptracegrpc.WithInsecure)...)
-	default:
-		protobuf := otlptracehttp.WithEncoding(otlptracehttp.EncodingProtobuf)
-		c.Spans, errs[0] = otlptracehttp.New(ctx, append(options(traces, otlptracehttp.WithEndpoint, otlptracehttp.WithInsecure), protobuf)...)
-	}
-	switch {
-	case logs == nil:
-	case logs.grpc:
-		c.Logs, errs[1] = otlploggrpc.New(ctx, options(logs, otlploggrpc.WithEndpoint, otlploggrpc.WithInsecure)...)
-	default:
-		c.Logs, errs[1] = otlploghttp.New(ctx, options(logs, otlploghttp.WithEndpoint, otlploghttp.WithInsecure)...)
-	}
-	if metrics != nil {
-		errs[2] = c.Metrics.open(ctx, metrics)
-	}
-	return c, errors.Join(errs[:]...)
-}
-
-// route is how one signal is sent.
-type route struct {
-	grpc bool
-	// address is a gRPC endpoint given as host:port, which other languages' SDKs take and Go's does not.
-	address string
-	// plain says to use the specification's default, http://localhost, where Go's SDK would use https.
-	plain   bool
-	tls     *tls.Config
-	timeout time.Duration
-}
-
-// options returns what an exporter cannot learn of a route from the environment.
-func options[Option any](r *route, withEndpoint func(string) Option, withInsecure func() Option) []Option {
-	switch {
-	case r.address != "":
-		return []Option{withEndpoint(r.address)}
-	case r.plain:
-		return []Option{withInsecure()}
-	}
-	return nil
+	return c, env.err
 }
 
 // environment reads variables and keeps the first error.
@@ -127,16 +75,6 @@ func (e *environment) fail(name, format string, args ...any) {
 // variable returns a value without the space, carriage return or last comma that a file may leave on it.
 func variable(name string) string {
 	return strings.TrimRight(strings.TrimSpace(os.Getenv(name)), ", ")
-}
-
-// tidy has the SDK read what this package has. For a stray space, its log exporters would drop an
-// endpoint and send to their default one, and for a last comma drop all headers.
-func tidy() {
-	for _, entry := range os.Environ() {
-		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "OTEL_EXPORTER_OTLP_") && value != variable(name) {
-			_ = os.Setenv(name, variable(name)) // the name is valid, since it was set
-		}
-	}
 }
 
 // setting returns the signal's own variable for an option if it is set, and otherwise the common one.
@@ -168,53 +106,103 @@ func wanted(signal Signal) bool {
 	return false
 }
 
-// route returns nil for a signal that is not exported.
-func (e *environment) route(signal Signal) *route {
+// client returns nil for a signal that is not exported.
+func (e *environment) client(signal Signal) *Client {
 	if !wanted(signal) {
 		return nil
 	}
-	e.checkHeaders(signal)
-	timeout, _ := setting(signal, "TIMEOUT")
-	r := &route{tls: e.tls(signal), timeout: e.milliseconds(timeout, 10*time.Second)}
+	timeoutName, _ := setting(signal, "TIMEOUT")
+	c := &Client{Signal: signal, header: e.headers(signal), timeout: e.milliseconds(timeoutName, 10*time.Second)}
+	_, compression := setting(signal, "COMPRESSION")
+	compress, config := strings.EqualFold(compression, "gzip"), e.tls(signal)
 	switch name, protocol := setting(signal, "PROTOCOL"); strings.ToLower(protocol) {
 	case "grpc":
-		r.grpc = true
+		if err := c.useGRPC(e.endpoint(signal, true, config != nil), config, compress); err != nil {
+			e.fail(name, "%w", err)
+		}
 	case "", "http/protobuf", "http/json": // a receiver of JSON takes protobuf at the same address
+		c.useHTTP(e.endpoint(signal, false, config != nil), config, compress)
 	default:
 		e.fail(name, "%q is neither grpc nor http/protobuf", protocol)
 	}
-
-	name, endpoint := setting(signal, "ENDPOINT")
-	if endpoint == "" {
-		_, insecure := setting(signal, "INSECURE")
-		r.plain = r.tls == nil && insecure == ""
-		return r
-	}
-	if u, err := url.Parse(endpoint); err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") {
-		return r
-	}
-	if _, _, err := net.SplitHostPort(endpoint); err == nil && r.grpc && !strings.Contains(endpoint, "/") {
-		r.address = endpoint
-		return r
-	}
-	// The value is not quoted, since it may hold a password.
-	e.fail(name, "want a URL such as http://localhost:4318")
-	return r
+	return c
 }
 
-// checkHeaders refuses a header that the SDK would leave out. It quotes none, since they hold secrets.
-func (e *environment) checkHeaders(signal Signal) {
-	name, headers := setting(signal, "HEADERS")
-	if headers == "" {
-		return
+func (c *Client) useGRPC(endpoint *url.URL, config *tls.Config, compress bool) (err error) {
+	security := insecure.NewCredentials()
+	if endpoint.Scheme == "https" {
+		security = credentials.NewTLS(config)
 	}
-	for i, header := range strings.Split(headers, ",") {
+	options := []grpc.DialOption{grpc.WithTransportCredentials(security), grpc.WithUserAgent(userAgent)}
+	if compress {
+		options = append(options, grpc.WithDefaultCallOptions(grpc.UseCompressor(grpcgzip.Name)))
+	}
+	c.conn, err = grpc.NewClient("dns:///"+endpoint.Host, options...)
+	return err
+}
+
+func (c *Client) useHTTP(endpoint *url.URL, config *tls.Config, compress bool) {
+	c.url = endpoint.String()
+	c.http = &http.Client{Transport: &http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, ForceAttemptHTTP2: true, IdleConnTimeout: 90 * time.Second,
+	}}
+	c.header.Set("Content-Type", protobuf)
+	c.header.Set("User-Agent", cmp.Or(c.header.Get("User-Agent"), userAgent))
+	if compress {
+		c.header.Set("Content-Encoding", "gzip")
+		c.zip, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	}
+}
+
+// endpoint returns where a signal goes, without user or query. Its scheme says whether to use TLS.
+func (e *environment) endpoint(signal Signal, overGRPC, hasCertificate bool) *url.URL {
+	name, value := setting(signal, "ENDPOINT")
+	_, plain := setting(signal, "INSECURE")
+	scheme := "https://" // for an endpoint that names none
+	if strings.EqualFold(plain, "true") {
+		scheme = "http://"
+	} else if value == "" && plain == "" && !hasCertificate {
+		scheme = "http://" // the specification's default
+	}
+	_, _, notAddress := net.SplitHostPort(value)
+	switch {
+	case value == "" && overGRPC:
+		value = scheme + "localhost:4317"
+	case value == "":
+		value = scheme + "localhost:4318"
+	case overGRPC && notAddress == nil && !strings.Contains(value, "/"):
+		value = scheme + value
+	}
+
+	u, err := url.Parse(value)
+	if err != nil || u.Host == "" || !slices.Contains([]string{"http", "https"}, u.Scheme) {
+		e.fail(name, "want a URL such as http://localhost:4318") // the value may hold a password
+		return &url.URL{}
+	}
+	u = &url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
+	if name == "OTEL_EXPORTER_OTLP_ENDPOINT" { // a signal's own is used as it is
+		return u.JoinPath("v1", string(signal))
+	}
+	return u
+}
+
+// headers quotes none in an error, since they hold secrets.
+func (e *environment) headers(signal Signal) http.Header {
+	headers := http.Header{}
+	name, list := setting(signal, "HEADERS")
+	if list == "" {
+		return headers
+	}
+	for i, header := range strings.Split(list, ",") {
 		key, escaped, found := strings.Cut(header, "=")
+		key = strings.TrimSpace(key)
 		value, err := url.PathUnescape(strings.TrimSpace(escaped))
-		if !found || err != nil || !httpguts.ValidHeaderFieldName(strings.TrimSpace(key)) || !httpguts.ValidHeaderFieldValue(value) {
+		if !found || err != nil || !httpguts.ValidHeaderFieldName(key) || !httpguts.ValidHeaderFieldValue(value) {
 			e.fail(name, "header %d is not key=value, with any comma or percent sign in the value percent-encoded", i+1)
 		}
+		headers.Set(key, value)
 	}
+	return headers
 }
 
 // tls returns nil unless a certificate is set.
