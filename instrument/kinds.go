@@ -20,6 +20,8 @@ type Kind struct {
 	HasCause bool
 	// Overlaps says that an event may begin before the loop's last one of this kind ended.
 	Overlaps bool
+	// OfProcess says that the fault is its process's, and so may outlast the loop that reported it.
+	OfProcess bool
 	// Lasts reports whether a snapshot shows a loop to have the fault still, so that an open event
 	// is known to have lasted until then.
 	Lasts func(*Snapshot) bool
@@ -40,7 +42,8 @@ var Kinds = []Kind{
 		Lasts: func(s *Snapshot) bool { return s.Liveness == LiveSpinning },
 	},
 	{
-		Type: PoolStarved, Label: "Pool starved", Plural: "Starved pools", Overlaps: true, sentence: starvationSentence, advice: starvationAdvice,
+		Type: PoolStarved, Label: "Pool starved", Plural: "Starved pools", Overlaps: true, OfProcess: true,
+		sentence: starvationSentence, advice: starvationAdvice,
 		Lasts:      func(s *Snapshot) bool { return s.Pool != nil && s.Pool.Queued > 0 },
 		unmeasured: func(s *Snapshot) bool { return s.Pool == nil || !s.Pool.DepthKnown },
 	},

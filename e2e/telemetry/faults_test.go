@@ -53,8 +53,8 @@ func (o *observatory) finish(t *testing.T) map[string]otlptest.Span {
 	}
 
 	spans := map[string]otlptest.Span{}
-	for _, kind := range []instrument.EventType{instrument.Stall, instrument.Spin, instrument.PoolStarved} {
-		name, events := "eventloop."+string(kind), o.Report().Latest(kind)
+	for _, kind := range instrument.Kinds {
+		name, events := "eventloop."+string(kind.Type), o.Report().Latest(kind.Type)
 		equal(t, "spans named "+name, len(o.receiver.Spans(name)), len(events))
 		for _, span := range o.receiver.Spans(name) {
 			spans[fmt.Sprint(span.Attrs["eventloop.fault.id"])] = span

@@ -74,7 +74,7 @@ func TestEmbeddedLoop(t *testing.T) {
 	check(reader.Collect(t.Context(), &data))
 	metrics := data.ScopeMetrics[0].Metrics
 	stretches := metrics[slices.IndexFunc(metrics, func(m metricdata.Metrics) bool { return m.Name == "eventloop.busy.duration" })]
-	if point := stretches.Data.(metricdata.ExponentialHistogram[float64]).DataPoints[0]; point.Sum < held.Seconds() || len(point.Exemplars) == 0 {
-		t.Errorf("the closed loop's busy stretches are %+v", point)
+	if dataPoint := stretches.Data.(metricdata.ExponentialHistogram[float64]).DataPoints[0]; dataPoint.Sum < held.Seconds() || len(dataPoint.Exemplars) == 0 {
+		t.Errorf("the closed loop's busy stretches are %+v", dataPoint)
 	}
 }

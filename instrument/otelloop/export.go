@@ -43,7 +43,7 @@ func Export(_ context.Context, source instrument.Source) (*Exporter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("configure OTLP export: %w", err)
 	}
-	t := &Telemetry{source: source, health: newHealth()}
+	t := newTelemetry(source)
 	t.health.ownProcess = true
 	e := &Exporter{telemetry: t, senders: map[*otlp.Client]sender{}}
 	if cmp.Or(config.Spans, config.Logs, config.Metrics) == nil {

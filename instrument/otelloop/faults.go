@@ -2,6 +2,7 @@ package otelloop
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -20,7 +21,7 @@ type providers interface {
 // faults turns events into spans and log events. It is not safe for concurrent use.
 type faults struct {
 	providers providers
-	exemplars *exemplars
+	exemplars *exemplarCache
 	// open holds the faults under way. A loop has at most one of each type.
 	open map[faultKey]*fault
 }
@@ -30,7 +31,7 @@ type faultKey struct {
 	kind instrument.EventType
 }
 
-// fault has its span from the first report on, so that the log events can point at it.
+// fault has its span from the first report on, so that the log events can name it.
 type fault struct {
 	span   trace.Span
 	logger log.Logger
@@ -40,20 +41,21 @@ type fault struct {
 // maxOpen bounds the faults under way, should the notices of their ends be dropped.
 const maxOpen = 4 * maxLoops
 
+// report logs an event, and starts or ends its fault's span.
 func (f *faults) report(e *instrument.Event) {
 	key := faultKey{e.Loop, e.Type}
 	current := f.open[key]
-	if current == nil || current.latest.ID != e.ID {
+	if current != nil && current.latest.ID == e.ID {
+		delete(f.open, key)
+		if current.outdatedBy(e) {
+			current.span = f.start(e) // the old one never ends, and so is never sent
+		}
+	} else {
 		if current != nil && e.State == instrument.Ongoing {
+			delete(f.open, key)
 			f.end(current) // its last report was dropped
 		}
 		current = &fault{span: f.start(e), logger: f.providers.logger(&e.Identity)}
-	} else {
-		delete(f.open, key)
-		if current.latest.Start.Sub(e.Start).Abs() > time.Millisecond || !parentOf(current.latest.Context).IsValid() && parentOf(e.Context).IsValid() {
-			// A span can be given neither another start nor a parent. One that never ends is never sent.
-			current.span = f.start(e)
-		}
 	}
 	current.latest = e
 	current.log()
@@ -62,6 +64,13 @@ func (f *faults) report(e *instrument.Event) {
 		return
 	}
 	f.end(current)
+}
+
+// outdatedBy reports whether an event gives the fault another start, or a parent. A span can take neither.
+func (f *fault) outdatedBy(e *instrument.Event) bool {
+	moved := f.latest.Start.Sub(e.Start).Abs() > time.Millisecond
+	adopted := !parentOf(f.latest.Context).IsValid() && parentOf(e.Context).IsValid()
+	return moved || adopted
 }
 
 // start begins a fault's span, in the trace of the request that caused it if that trace is kept.
@@ -82,24 +91,25 @@ func (f *faults) end(fault *fault) {
 	fault.span.SetAttributes(eventAttributes(e)...)
 	fault.span.End(trace.WithTimestamp(end))
 	if span := fault.span.SpanContext(); e.Type == instrument.Stall && span.IsSampled() {
-		f.exemplars.add(exemplar{loop: e.Loop, time: end, seconds: e.Duration().Seconds(), span: span})
+		held, _ := f.exemplars.Peek(e.Loop)
+		held = held[max(len(held)+1-exemplarsPerLoop, 0):]
+		f.exemplars.Add(e.Loop, slices.Concat(held, []exemplar{{end, e.Duration().Seconds(), span}}))
 	}
 }
 
 // abandon sends the spans of a loop's faults that were still under way when it was last seen.
 func (f *faults) abandon(last *instrument.Snapshot) {
-	for _, kind := range []instrument.EventType{instrument.Stall, instrument.Spin, instrument.PoolStarved} {
-		key := faultKey{last.Loop, kind}
-		fault := f.open[key]
-		if fault == nil || kind == instrument.PoolStarved && last.Pool != nil && last.Pool.Queued > 0 {
-			continue // a pool may stay starved after the loop that spoke for it has ended
+	for _, kind := range instrument.Kinds {
+		key := faultKey{last.Loop, kind.Type}
+		fault, lasts := f.open[key], kind.Lasts(last)
+		if fault == nil || (kind.OfProcess && lasts) {
+			continue
 		}
 		delete(f.open, key)
 		e, length := *fault.latest, time.Duration(0)
-		switch {
-		case kind == instrument.Stall:
-			length = last.Open
-		case kind == instrument.Spin && last.Liveness == instrument.LiveSpinning:
+		if kind.Type == instrument.Stall {
+			length = last.Open // which is exact, also once the loop has exited
+		} else if lasts {
 			length = last.Time.Sub(e.Start)
 		}
 		if length > e.Duration() {

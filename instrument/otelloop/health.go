@@ -28,7 +28,7 @@ var (
 		help: "What loopscope could not keep or deliver.",
 	}
 	omittedMetric = &metric{
-		name: "loopscope.loops.omitted", unit: "{loop}", kind: level,
+		name: "loopscope.loops.omitted", unit: "{loop}", kind: upDown,
 		help: "Loops that have no metrics because there are too many.",
 	}
 	failuresMetric = &metric{
@@ -40,7 +40,7 @@ var (
 		help: "CPU time of the loopscope process.",
 	}
 	memoryMetric = &metric{
-		name: "process.memory.usage", unit: "By", kind: level,
+		name: "process.memory.usage", unit: "By", kind: upDown,
 		help: "Resident memory of the loopscope process.",
 	}
 )
@@ -81,7 +81,8 @@ func (h *health) drop(kind string, n int) {
 func (h *health) exported(signal otlp.Signal, err error) {
 	h.mu.Lock()
 	was := h.failing[signal]
-	if h.failing[signal] = err != nil; err != nil {
+	h.failing[signal] = err != nil
+	if err != nil {
 		h.failures[signal]++
 	}
 	h.mu.Unlock()
@@ -93,7 +94,7 @@ func (h *health) exported(signal otlp.Signal, err error) {
 	}
 }
 
-func (h *health) read(source instrument.Source, out *points) {
+func (h *health) read(source instrument.Source, out *pointList) {
 	h.mu.Lock()
 	dropped, failures := maps.Clone(h.dropped), maps.Clone(h.failures)
 	h.mu.Unlock()
@@ -117,19 +118,15 @@ func (h *health) read(source instrument.Source, out *points) {
 	for signal, n := range failures {
 		out.number(string(signal), float64(n))
 	}
-	if stat, err := ownStat(); err == nil {
+	self, err := procfs.Self()
+	if err != nil {
+		return
+	}
+	if stat, err := self.Stat(); err == nil {
 		out.metric = cpuMetric
 		out.number("user", float64(stat.UTime)/userHZ)
 		out.number("system", float64(stat.STime)/userHZ)
 		out.metric = memoryMetric
 		out.number("", float64(stat.ResidentMemory()))
 	}
-}
-
-func ownStat() (procfs.ProcStat, error) {
-	self, err := procfs.Self()
-	if err != nil {
-		return procfs.ProcStat{}, err
-	}
-	return self.Stat()
 }

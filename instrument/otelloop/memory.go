@@ -23,7 +23,7 @@ type memory struct {
 type remembered struct {
 	pid                 int
 	since, processStart time.Time
-	peaks               []point
+	peaks               []dataPoint
 	// missed counts the latest calls of pin that did not list the loop.
 	missed int
 }
@@ -66,7 +66,7 @@ func (m *memory) pin(loops []*instrument.Snapshot) {
 
 // hold raises a pinned loop's provisional points to their peaks, in place. So a total that the
 // source has revised stays level until it has caught up.
-func (m *memory) hold(loop string, points []point) {
+func (m *memory) hold(loop string, points []dataPoint) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	known := m.byLoop[loop]

@@ -13,9 +13,9 @@ import (
 
 // Open stretches come and go without a trace, as when a process is stopped and goes on.
 func TestNoTotalFallsWhenASourceRevisesIt(t *testing.T) {
-	random, telemetry := rand.New(rand.NewPCG(1, 2)), &Telemetry{health: newHealth()}
+	random, telemetry := rand.New(rand.NewPCG(1, 2)), newTelemetry(nil)
 	var stretches []time.Duration
-	var before []point
+	var before []dataPoint
 	var longest time.Duration
 	for range 200 {
 		if random.IntN(3) == 0 {

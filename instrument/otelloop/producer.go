@@ -23,8 +23,8 @@ func (t *Telemetry) Produce(context.Context) ([]metricdata.ScopeMetrics, error) 
 	index := map[*metric]int{}
 	for _, subject := range t.subjects(t.source.Loops(), ended) {
 		r := t.read(subject, nil)
-		r.dropOver()
-		t.stream.settle(subject, t.stream.news(subject, &r))
+		r.dropEnded()
+		t.stream.settle(subject, t.stream.undelivered(subject, &r))
 		for i := range r.points {
 			p := &r.points[i]
 			if _, ok := index[p.metric]; !ok {
@@ -39,14 +39,14 @@ func (t *Telemetry) Produce(context.Context) ([]metricdata.ScopeMetrics, error) 
 }
 
 // aggregate adds a point to a metric's data, which is nil at first.
-func aggregate(data metricdata.Aggregation, r *reading, p *point, temporality metricdata.Temporality) metricdata.Aggregation {
+func aggregate(data metricdata.Aggregation, r *reading, p *dataPoint, temporality metricdata.Temporality) metricdata.Aggregation {
 	attributes := attribute.NewSet(r.attributesOf(p, nil)...)
 	number := metricdata.DataPoint[float64]{Attributes: attributes, StartTime: p.start, Time: r.time, Value: p.value}
 	switch p.metric.kind {
 	case gauge:
 		all, _ := data.(metricdata.Gauge[float64])
 		return metricdata.Gauge[float64]{DataPoints: append(all.DataPoints, number)}
-	case level, counter:
+	case upDown, counter:
 		all, _ := data.(metricdata.Sum[float64])
 		return metricdata.Sum[float64]{DataPoints: append(all.DataPoints, number), Temporality: temporality, IsMonotonic: p.metric.kind == counter}
 	}

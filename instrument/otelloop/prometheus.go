@@ -33,7 +33,7 @@ const (
 )
 
 // infoMetric carries what OTLP has in the resource.
-var infoMetric = &metric{name: "eventloop.info", kind: level, help: "Always 1. Its labels describe the loop's process."}
+var infoMetric = &metric{name: "eventloop.info", kind: upDown, help: "Always 1. Its labels describe the loop's process."}
 
 // Handler serves the metrics to Prometheus, with histograms both classic and native. It asks
 // for no token. The names are those that Prometheus would give the OTLP metrics.
@@ -49,7 +49,7 @@ func (t *Telemetry) gather() ([]*dto.MetricFamily, error) {
 	var r reading
 	for _, subject := range slices.Backward(subjects) {
 		r = t.read(subject, r.points)
-		r.dropOver()
+		r.dropEnded()
 		if s := subject.snapshot; s != nil {
 			if subject.pool {
 				// The labels cannot tell the pools of two processes that had one pid. The later comes first.
@@ -58,7 +58,7 @@ func (t *Telemetry) gather() ([]*dto.MetricFamily, error) {
 				}
 				pools[[2]any{s.Service, s.PID}] = true
 			} else {
-				page.add(&point{metric: infoMetric, value: 1}, page.labels(append(processAttributes(&s.Identity), r.attributes...)), nil)
+				page.add(&dataPoint{metric: infoMetric, value: 1}, page.labels(append(processAttributes(&s.Identity), r.attributes...)), nil)
 			}
 			r.attributes = append(r.attributes, text(semconv.ServiceNameKey, s.Service), semconv.ProcessPID(s.PID))
 		}
@@ -77,7 +77,7 @@ func (t *Telemetry) gather() ([]*dto.MetricFamily, error) {
 // lingering returns the loops that exited lately, the latest of them if there are too many.
 func lingering(loops []*instrument.Snapshot) []*instrument.Snapshot {
 	ended := slices.DeleteFunc(slices.Clone(loops), func(s *instrument.Snapshot) bool {
-		return s.Quiet || s.Liveness != instrument.LiveExited || time.Since(s.Time) > linger
+		return s.Quiet || !hasExited(s) || time.Since(s.Time) > linger
 	})
 	slices.SortFunc(ended, func(a, b *instrument.Snapshot) int { return b.Time.Compare(a.Time) })
 	return ended[:min(len(ended), maxEnded)]
@@ -106,7 +106,7 @@ func (pg *page) labels(attributes []attribute.KeyValue) []*dto.LabelPair {
 	return labels
 }
 
-func (pg *page) add(p *point, labels []*dto.LabelPair, exemplars []exemplar) {
+func (pg *page) add(p *dataPoint, labels []*dto.LabelPair, exemplars []exemplar) {
 	family := pg.families[p.metric]
 	if family == nil {
 		family = newFamily(p.metric)
@@ -114,7 +114,7 @@ func (pg *page) add(p *point, labels []*dto.LabelPair, exemplars []exemplar) {
 	}
 	series := &dto.Metric{Label: labels}
 	switch p.metric.kind {
-	case gauge, level:
+	case gauge, upDown:
 		series.Gauge = &dto.Gauge{Value: new(p.value)}
 	case counter:
 		series.Counter = &dto.Counter{Value: new(p.value), CreatedTimestamp: timestamppb.New(p.start)}
@@ -129,7 +129,7 @@ var prometheusTypes = [...]struct {
 	name otlptranslator.MetricType
 }{
 	gauge:     {dto.MetricType_GAUGE, otlptranslator.MetricTypeGauge},
-	level:     {dto.MetricType_GAUGE, otlptranslator.MetricTypeNonMonotonicCounter},
+	upDown:    {dto.MetricType_GAUGE, otlptranslator.MetricTypeNonMonotonicCounter},
 	counter:   {dto.MetricType_COUNTER, otlptranslator.MetricTypeMonotonicCounter},
 	histogram: {dto.MetricType_HISTOGRAM, otlptranslator.MetricTypeHistogram},
 }
@@ -141,7 +141,7 @@ func newFamily(m *metric) *dto.MetricFamily {
 }
 
 // bothHistograms returns a point as native and as classic buckets. The scraper takes its pick.
-func bothHistograms(p *point, exemplars []exemplar) *dto.Histogram {
+func bothHistograms(p *dataPoint, exemplars []exemplar) *dto.Histogram {
 	h := &dto.Histogram{
 		SampleCount: new(p.count), SampleSum: new(p.value), CreatedTimestamp: timestamppb.New(p.start),
 		Schema: new(int32(instrument.Scale)), ZeroThreshold: new(instrument.ZeroThreshold), ZeroCount: new(p.zeros),

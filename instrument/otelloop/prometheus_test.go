@@ -84,7 +84,7 @@ func TestBucketsAreExact(t *testing.T) {
 			}
 			return n
 		}
-		out := points{metric: &metric{stalls: random.IntN(2) == 0}}
+		out := pointList{metric: &metric{stalls: random.IntN(2) == 0}}
 		out.histogram("", &recorded)
 		h := bothHistograms(&out.list[0], []exemplar{{seconds: 1000}, {seconds: 2000}})
 

@@ -33,7 +33,7 @@ func startPusher(t *Telemetry, resources *resources, config *otlp.Config) *pushe
 		for ticks := time.Tick(config.Interval); ; {
 			select {
 			case <-ticks:
-			case <-t.stream.crowded:
+			case <-t.stream.exportEarly:
 			case <-p.stopping:
 				return
 			}
@@ -66,7 +66,7 @@ func (p *pusher) ForceFlush(ctx context.Context) (failure error) {
 
 	for rest := t.subjects(t.source.Loops(), ended); len(rest) > 0; {
 		batch := rest[:min(len(rest), subjectsPerRequest)]
-		metrics, news := p.encode(batch)
+		metrics, sent := p.encode(batch)
 		err := p.config.Metrics.SendMetrics(ctx, metrics)
 		t.health.exported(otlp.Metrics, err)
 		failure = cmp.Or(failure, err)
@@ -78,18 +78,18 @@ func (p *pusher) ForceFlush(ctx context.Context) (failure error) {
 				batch = batch[:len(batch)-1]
 			}
 		} else if err != nil {
-			t.stream.retry(rest)
+			t.stream.postpone(rest)
 			break
 		}
 		for i, subject := range batch {
-			t.stream.settle(subject, news[i])
+			t.stream.settle(subject, sent[i])
 		}
 		rest = rest[len(batch):]
 	}
 	return failure
 }
 
-func (p *pusher) encode(batch []subject) (_ pmetric.Metrics, news []told) {
+func (p *pusher) encode(batch []subject) (_ pmetric.Metrics, sent []delivered) {
 	t, request := p.telemetry, newRequest(p.telemetry.stream)
 	var process *instrument.Snapshot
 	var r reading
@@ -102,8 +102,8 @@ func (p *pusher) encode(batch []subject) (_ pmetric.Metrics, news []told) {
 			request.resource(p.resources.of(&s.Identity))
 		}
 		r = t.read(subject, r.points)
-		news = append(news, t.stream.news(subject, &r))
+		sent = append(sent, t.stream.undelivered(subject, &r))
 		request.add(&r)
 	}
-	return request.data, news
+	return request.data, sent
 }

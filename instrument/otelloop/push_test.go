@@ -117,10 +117,10 @@ func TestRefusedRequestHoldsUpNoOther(t *testing.T) {
 func TestManyEndedLoopsDoNotWaitForTheInterval(t *testing.T) {
 	receiver, source := otlptest.Start(t), new(source)
 	exportTo(t, receiver, source, "OTEL_METRIC_EXPORT_INTERVAL", "3600000")
-	for pid := range crowd {
+	for pid := range earlyExportAt {
 		source.End(exited(snapshot(pid + 1)))
 	}
-	await(t, "their metrics", func() bool { return len(receiver.Points("eventloop.iterations")) == crowd })
+	await(t, "their metrics", func() bool { return len(receiver.Points("eventloop.iterations")) == earlyExportAt })
 }
 
 func TestLoopsAreBounded(t *testing.T) {

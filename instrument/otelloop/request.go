@@ -49,7 +49,7 @@ func (q *request) add(r *reading) {
 		switch m := q.metric(p.metric); p.metric.kind {
 		case gauge:
 			added = addNumber(m.Gauge().DataPoints(), p)
-		case level, counter:
+		case upDown, counter:
 			added = addNumber(m.Sum().DataPoints(), p)
 		case histogram:
 			added = addBuckets(m.ExponentialHistogram().DataPoints(), p, r.exemplarsOf(p))
@@ -79,7 +79,7 @@ func (q *request) metric(def *metric) pmetric.Metric {
 	switch def.kind {
 	case gauge:
 		m.SetEmptyGauge()
-	case level, counter:
+	case upDown, counter:
 		m.SetEmptySum().SetAggregationTemporality(temporality)
 		m.Sum().SetIsMonotonic(def.kind == counter)
 	case histogram:
@@ -88,9 +88,9 @@ func (q *request) metric(def *metric) pmetric.Metric {
 	return m
 }
 
-func addNumber(list pmetric.NumberDataPointSlice, p *point) pmetric.NumberDataPoint {
+func addNumber(list pmetric.NumberDataPointSlice, p *dataPoint) pmetric.NumberDataPoint {
 	number := list.AppendEmpty()
-	if p.over {
+	if p.ended {
 		// Else Prometheus would answer with the last value for five more minutes.
 		number.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(true))
 		number.SetDoubleValue(0) // some receivers refuse a point without a number, flag or no flag
@@ -100,7 +100,7 @@ func addNumber(list pmetric.NumberDataPointSlice, p *point) pmetric.NumberDataPo
 	return number
 }
 
-func addBuckets(list pmetric.ExponentialHistogramDataPointSlice, p *point, exemplars []exemplar) pmetric.ExponentialHistogramDataPoint {
+func addBuckets(list pmetric.ExponentialHistogramDataPointSlice, p *dataPoint, exemplars []exemplar) pmetric.ExponentialHistogramDataPoint {
 	h := list.AppendEmpty()
 	h.SetCount(p.count)
 	h.SetSum(p.value)

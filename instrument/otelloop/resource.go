@@ -59,7 +59,8 @@ func describesOneProcess(a attribute.KeyValue) bool {
 // all the attributes given with it.
 func (r *resources) of(id *instrument.Identity) []attribute.KeyValue {
 	given := r.common
-	if id.Service == r.service || r.service == "" && id == &r.self {
+	unnamedSelf := r.service == "" && id == &r.self
+	if unnamedSelf || id.Service == r.service {
 		given = r.declared
 	}
 	instance := uuid.NewSHA1(instanceSpace, []byte(r.host+" "+processKey(id)))

@@ -14,8 +14,8 @@ import (
 const (
 	// endedPatience is how long a loop's last snapshot is offered to a collector that does not take it.
 	endedPatience = 10 * time.Minute
-	// crowd is how many ended loops bring the next export forward.
-	crowd = 250
+	// earlyExportAt is how many ended loops bring the next export forward.
+	earlyExportAt = 250
 	// forgetAfter is how many exports may miss a subject before its past is forgotten. One is too
 	// few: a loop is missing between its exit and the notice of it.
 	forgetAfter = 3
@@ -26,27 +26,27 @@ const (
 type stream struct {
 	temporality sdkmetric.TemporalitySelector
 	health      *health
-	// crowded is signalled when ended loops should not wait for the next export.
-	crowded chan struct{}
+	// exportEarly is signalled when ended loops should not wait for the next export.
+	exportEarly chan struct{}
 
-	round int
-	told  map[string]told // by subject
+	round     int
+	delivered map[string]delivered // by subject
 
 	mu    sync.Mutex
 	ended []*instrument.Snapshot
 }
 
-// told is the last reading of a subject that arrived. It has points only where deltas are wanted.
-type told struct {
+// delivered is the last reading of a subject that arrived. It has points only where deltas are wanted.
+type delivered struct {
 	round  int
 	time   time.Time
-	points []point
+	points []dataPoint
 	// exemplar is the time of the latest exemplar.
 	exemplar time.Time
 }
 
 func newStream(temporality sdkmetric.TemporalitySelector, health *health) *stream {
-	return &stream{temporality: temporality, health: health, crowded: make(chan struct{}, 1), told: map[string]told{}}
+	return &stream{temporality: temporality, health: health, exportEarly: make(chan struct{}, 1), delivered: map[string]delivered{}}
 }
 
 // end keeps a loop's last snapshot for the next export.
@@ -57,9 +57,10 @@ func (st *stream) end(last *instrument.Snapshot) {
 		st.ended = slices.Delete(st.ended, 0, 1)
 		st.health.drop(droppedEnded, 1)
 	}
-	if st.ended = append(st.ended, last); len(st.ended) == crowd {
+	st.ended = append(st.ended, last)
+	if len(st.ended) == earlyExportAt {
 		select {
-		case st.crowded <- struct{}{}:
+		case st.exportEarly <- struct{}{}:
 		default:
 		}
 	}
@@ -86,10 +87,10 @@ func (st *stream) temporalityOf(m *metric) metricdata.Temporality {
 	return metricdata.CumulativeTemporality
 }
 
-// news turns a cumulative reading into what the receiver has yet to hear, in place.
+// undelivered turns a cumulative reading into what the receiver has yet to hear, in place.
 // Pass the result to settle once the fate of the reading is known.
-func (st *stream) news(subject subject, r *reading) told {
-	before, now := st.told[subject.key], told{time: r.time}
+func (st *stream) undelivered(subject subject, r *reading) delivered {
+	before, now := st.delivered[subject.key], delivered{time: r.time}
 	now.exemplar = before.exemplar
 	for len(r.exemplars) > 0 && !r.exemplars[0].time.After(before.exemplar) {
 		r.exemplars = r.exemplars[1:]
@@ -97,7 +98,7 @@ func (st *stream) news(subject subject, r *reading) told {
 	if n := len(r.exemplars); n > 0 {
 		now.exemplar = r.exemplars[n-1].time
 	}
-	now.points = make([]point, 0, len(before.points))
+	now.points = make([]dataPoint, 0, len(before.points))
 	for i := range r.points {
 		p := &r.points[i]
 		if st.temporalityOf(p.metric) != metricdata.DeltaTemporality {
@@ -116,15 +117,15 @@ func (st *stream) news(subject subject, r *reading) told {
 }
 
 // settle records that a reading has arrived.
-func (st *stream) settle(subject subject, now told) {
+func (st *stream) settle(subject subject, now delivered) {
 	now.round = st.round
-	st.told[subject.key] = now
+	st.delivered[subject.key] = now
 }
 
-// retry leaves what did not arrive to the next export.
-func (st *stream) retry(subjects []subject) {
+// postpone leaves what did not arrive to the next export.
+func (st *stream) postpone(subjects []subject) {
 	for _, subject := range subjects {
-		if before, ok := st.told[subject.key]; ok {
+		if before, ok := st.delivered[subject.key]; ok {
 			st.settle(subject, before)
 		}
 		switch s := subject.snapshot; {
@@ -137,16 +138,16 @@ func (st *stream) retry(subjects []subject) {
 	}
 	// A receiver that has just failed is not tried again before the next interval.
 	select {
-	case <-st.crowded:
+	case <-st.exportEarly:
 	default:
 	}
 }
 
 // finish ends an export.
 func (st *stream) finish() {
-	for key, before := range st.told {
+	for key, before := range st.delivered {
 		if st.round-before.round >= forgetAfter {
-			delete(st.told, key)
+			delete(st.delivered, key)
 		}
 	}
 }

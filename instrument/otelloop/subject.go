@@ -39,7 +39,7 @@ func (t *Telemetry) subjects(running, ended []*instrument.Snapshot) []subject {
 		over[s.Loop] = true
 	}
 	loops := slices.DeleteFunc(running, func(s *instrument.Snapshot) bool {
-		return s.Quiet || s.Liveness == instrument.LiveExited || over[s.Loop]
+		return s.Quiet || hasExited(s) || over[s.Loop]
 	})
 	t.health.omitted.Store(int64(max(len(loops)-maxLoops, 0)))
 	if len(loops) > maxLoops {
@@ -57,16 +57,20 @@ func (t *Telemetry) subjects(running, ended []*instrument.Snapshot) []subject {
 	var withPool *instrument.Snapshot // the latest of its process, a running loop's if there is one
 	for i, s := range loops {
 		list = append(list, subject{key: s.Loop, snapshot: s, ended: over[s.Loop]})
-		if s.Pool != nil && (withPool == nil || withPool.Liveness == instrument.LiveExited || s.Liveness != instrument.LiveExited) {
+		haveRunning := withPool != nil && !hasExited(withPool)
+		if s.Pool != nil && (!haveRunning || !hasExited(s)) {
 			withPool = s
 		}
-		if withPool != nil && (i+1 == len(loops) || compareProcesses(s, loops[i+1]) != 0) {
+		lastOfProcess := i+1 == len(loops) || compareProcesses(s, loops[i+1]) != 0
+		if withPool != nil && lastOfProcess {
 			list = append(list, subject{key: processKey(&s.Identity), snapshot: withPool, pool: true})
 			withPool = nil
 		}
 	}
 	return append(list, subject{})
 }
+
+func hasExited(s *instrument.Snapshot) bool { return s.Liveness == instrument.LiveExited }
 
 // compareProcesses orders loops by process, and processes that had one pid by age.
 func compareProcesses(a, b *instrument.Snapshot) int {
@@ -81,8 +85,8 @@ func processKey(id *instrument.Identity) string {
 }
 
 // read returns a subject's cumulative points, in buffer.
-func (t *Telemetry) read(subject subject, buffer []point) reading {
-	s, out := subject.snapshot, points{list: buffer[:0]}
+func (t *Telemetry) read(subject subject, buffer []dataPoint) reading {
+	s, out := subject.snapshot, pointList{list: buffer[:0]}
 	if s == nil {
 		t.health.read(t.source, &out)
 		return reading{time: time.Now(), points: out.list}
@@ -93,7 +97,8 @@ func (t *Telemetry) read(subject subject, buffer []point) reading {
 	if subject.pool {
 		metrics, out.start = poolMetrics, t.poolStart(s)
 	} else {
-		r.attributes, r.exemplars = loopAttributes(&s.Identity), t.exemplars.of(s.Loop)
+		r.attributes = loopAttributes(&s.Identity)
+		r.exemplars, _ = t.exemplars.Peek(s.Loop)
 	}
 	for _, out.metric = range metrics {
 		if !s.SharedPoller || subject.pool || out.metric.shared {
@@ -102,7 +107,7 @@ func (t *Telemetry) read(subject subject, buffer []point) reading {
 	}
 	r.points = out.list
 	for i := range r.points {
-		r.points[i].over = s.Liveness == instrument.LiveExited && r.points[i].metric.live
+		r.points[i].ended = hasExited(s) && r.points[i].metric.live
 	}
 	if !subject.pool {
 		t.memory.hold(s.Loop, r.points)
@@ -113,7 +118,8 @@ func (t *Telemetry) read(subject subject, buffer []point) reading {
 // poolStart returns the time from which a pool's totals add up. A pool outlives any one loop.
 // An embedded one has always counted, and any other is counted only while it is watched.
 func (t *Telemetry) poolStart(s *instrument.Snapshot) time.Time {
-	if s.Runtime == instrument.RuntimeEmbedded && !s.ProcessStart.IsZero() || s.ProcessStart.After(t.health.start) {
+	alwaysCounted := s.Runtime == instrument.RuntimeEmbedded && !s.ProcessStart.IsZero()
+	if alwaysCounted || s.ProcessStart.After(t.health.start) {
 		return s.ProcessStart
 	}
 	return t.health.start

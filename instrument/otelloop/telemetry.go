@@ -1,9 +1,11 @@
 package otelloop
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/log"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
@@ -31,7 +33,7 @@ type Options struct {
 type Telemetry struct {
 	source    instrument.Source
 	health    *health
-	exemplars exemplars
+	exemplars *exemplarCache
 	memory    memory
 	// stream is nil if metrics are only scraped. exporting is held during its exports.
 	stream    *stream
@@ -42,33 +44,30 @@ type Telemetry struct {
 
 // Start reports the loops of this process through the program's own providers.
 func Start(source instrument.Source, options Options) *Telemetry {
-	if options.TracerProvider == nil {
-		options.TracerProvider = otel.GetTracerProvider()
-	}
-	if options.LoggerProvider == nil {
-		options.LoggerProvider = otel.GetLoggerProvider()
-	}
+	tracers := cmp.Or(options.TracerProvider, otel.GetTracerProvider())
+	loggers := cmp.Or(options.LoggerProvider, otel.GetLoggerProvider())
 	if options.Temporality == nil {
 		options.Temporality = sdkmetric.DefaultTemporalitySelector
 	}
-	t := &Telemetry{source: source, health: newHealth()}
+	t := newTelemetry(source)
 	t.stream = newStream(options.Temporality, t.health)
-	t.follow(sameProviders{newTracer(options.TracerProvider), newLogger(options.LoggerProvider)}, &options.Trace)
+	t.follow(sameProviders{newTracer(tracers), newLogger(loggers)}, &options.Trace)
 	return t
+}
+
+func newTelemetry(source instrument.Source) *Telemetry {
+	exemplars, _ := lru.New[string, []exemplar](loopsWithExemplars) // the size is positive
+	return &Telemetry{source: source, health: newHealth(), exemplars: exemplars, stop: func() {}}
 }
 
 // Close hands the providers what is left, the spans of faults still under way included. Call it
 // before they are shut down. Metrics can still be read afterwards.
-func (t *Telemetry) Close() {
-	if t.stop != nil {
-		t.stop()
-	}
-}
+func (t *Telemetry) Close() { t.stop() }
 
 // follow starts reading the source's notices, and its traces unless tracing is nil.
 func (t *Telemetry) follow(providers providers, tracing *instrument.TraceOptions) {
 	notices := t.source.Subscribe(noticeBuffer)
-	faults := &faults{providers: providers, exemplars: &t.exemplars, open: map[faultKey]*fault{}}
+	faults := &faults{providers: providers, exemplars: t.exemplars, open: map[faultKey]*fault{}}
 	var readers sync.WaitGroup
 	readers.Go(func() {
 		defer faults.close(t.source)

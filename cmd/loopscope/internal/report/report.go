@@ -2,6 +2,7 @@
 package report
 
 import (
+	"cmp"
 	"maps"
 
 	"github.com/loopscope/loopscope/instrument"
@@ -23,13 +24,9 @@ func start(source instrument.Source, write func(instrument.Notice) error, finish
 		defer close(w.done)
 		// A full disk may get room again, so a failure ends nothing.
 		for notice := range notices.C {
-			if err := write(notice); w.err == nil {
-				w.err = err
-			}
+			w.err = cmp.Or(w.err, write(notice))
 		}
-		if err := finish(); w.err == nil {
-			w.err = err
-		}
+		w.err = cmp.Or(w.err, finish())
 	}()
 	return w
 }

@@ -4,58 +4,59 @@ import (
 	"slices"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/loopscope/loopscope/instrument"
 )
 
-// point is one value of one series, in a form that each output translates.
-type point struct {
+// dataPoint is one value of one series, in a form that each output translates.
+type dataPoint struct {
 	metric *metric
 	// label is the value of the metric's by attribute.
 	label string
 	// value is a number, or a histogram's sum.
 	value float64
 	start time.Time
-	// over says that the series has ended, and so has no value.
-	over bool
+	// ended says that the series has ended, and so has no value.
+	ended bool
 	// The rest is an exponential histogram at instrument.Scale.
 	count, zeros uint64
 	offset       int32
 	counts       []uint64
 }
 
-// points gathers what the metrics read of one subject.
-type points struct {
-	list []point
+// pointList gathers what the metrics read of one subject.
+type pointList struct {
+	list []dataPoint
 	// metric is being read, and its totals add up from start.
 	metric *metric
 	start  time.Time
 }
 
-func (p *points) number(label string, value float64) {
-	p.list = append(p.list, point{metric: p.metric, label: label, value: value, start: p.start})
+func (p *pointList) number(label string, value float64) {
+	p.list = append(p.list, dataPoint{metric: p.metric, label: label, value: value, start: p.start})
 }
 
 // histogram adds h, unless it is nil.
-func (p *points) histogram(label string, h *instrument.Histogram) {
+func (p *pointList) histogram(label string, h *instrument.Histogram) {
 	if h != nil {
 		p.buckets(label, h, h.Sum.Seconds())
 	}
 }
 
-func (p *points) buckets(label string, h *instrument.Histogram, sum float64) {
+func (p *pointList) buckets(label string, h *instrument.Histogram, sum float64) {
 	p.number(label, sum)
 	last := &p.list[len(p.list)-1]
 	last.zeros, last.offset, last.counts = h.Exponential()
 	last.addUp()
 }
 
-func (p *point) sameSeries(q point) bool { return p.metric == q.metric && p.label == q.label }
+func (p *dataPoint) sameSeries(q dataPoint) bool { return p.metric == q.metric && p.label == q.label }
 
 // raise makes every part of p at least that of an earlier point of its series, in place.
-func (p *point) raise(earlier *point) {
+func (p *dataPoint) raise(earlier *dataPoint) {
 	p.value, p.zeros = max(p.value, earlier.value), max(p.zeros, earlier.zeros)
 	if len(p.counts) == 0 {
 		p.offset, p.counts = earlier.offset, earlier.counts
@@ -72,7 +73,7 @@ func (p *point) raise(earlier *point) {
 }
 
 // addUp derives count from the buckets.
-func (p *point) addUp() {
+func (p *dataPoint) addUp() {
 	p.count = p.zeros
 	for _, n := range p.counts {
 		p.count += n
@@ -80,7 +81,7 @@ func (p *point) addUp() {
 }
 
 // since returns what was added to p after an earlier point of its series. No part is negative.
-func (p point) since(earlier *point) point {
+func (p dataPoint) since(earlier *dataPoint) dataPoint {
 	p.value = max(p.value-earlier.value, 0)
 	p.zeros -= min(p.zeros, earlier.zeros)
 	p.counts = slices.Clone(p.counts)
@@ -104,18 +105,18 @@ type reading struct {
 	time time.Time
 	// attributes tell a loop from the others of its process.
 	attributes []attribute.KeyValue
-	points     []point
+	points     []dataPoint
 	// exemplars belong to the metrics in which stalls show.
 	exemplars []exemplar
 }
 
-// dropOver removes the ends of series, for an output in which a series ends by being left out.
-func (r *reading) dropOver() {
-	r.points = slices.DeleteFunc(r.points, func(p point) bool { return p.over })
+// dropEnded removes the ends of series, for an output in which a series ends by being left out.
+func (r *reading) dropEnded() {
+	r.points = slices.DeleteFunc(r.points, func(p dataPoint) bool { return p.ended })
 }
 
 // attributesOf returns all of a point's attributes, in buffer.
-func (r *reading) attributesOf(p *point, buffer []attribute.KeyValue) []attribute.KeyValue {
+func (r *reading) attributesOf(p *dataPoint, buffer []attribute.KeyValue) []attribute.KeyValue {
 	buffer = append(buffer[:0], r.attributes...)
 	if p.metric.by != "" {
 		buffer = append(buffer, text(p.metric.by, p.label))
@@ -123,17 +124,24 @@ func (r *reading) attributesOf(p *point, buffer []attribute.KeyValue) []attribut
 	return buffer
 }
 
-func (r *reading) exemplarsOf(p *point) []exemplar {
+func (r *reading) exemplarsOf(p *dataPoint) []exemplar {
 	if !p.metric.stalls {
 		return nil
 	}
 	return r.exemplars
 }
 
-// exemplar points at the span of a stall.
+// exemplar links a metric to the span of a stall.
 type exemplar struct {
-	loop    string
 	time    time.Time
 	seconds float64
 	span    trace.SpanContext
 }
+
+// exemplarCache holds each loop's latest exemplars, oldest first, in a slice that is never changed.
+type exemplarCache = lru.Cache[string, []exemplar]
+
+const (
+	loopsWithExemplars = 1024
+	exemplarsPerLoop   = 4
+)
