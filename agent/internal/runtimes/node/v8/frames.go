@@ -66,21 +66,21 @@ func (s *Stack) Frames(frames []instrument.Frame, f Frame) ([]instrument.Frame, 
 	}
 
 	// The function's own type goes unchecked: the old copy of one just moved has none, and still serves.
-	shared := h.as(h.field(slot(frameFunction), h.functionShared), h.shared)
-	bytecode := h.as(slot(frameBytecode), h.bytecode)
+	shared := h.as(h.field(slot(frameFunction), h.functionShared), h.sharedType)
+	bytecode := h.as(slot(frameBytecode), h.bytecodeType)
 
 	if shared == 0 && bytecode == 0 && t.CodeAt(f.PC) == Builtin {
 		return frames, true // hand-written assembly
 	}
 
 	calls := []call{{shared: shared}}
-	for _, pc := range candidates(t, f) {
+	for _, pc := range ownerPCs(t, f) {
 		if t.CodeAt(pc) == Builtin {
-			if offset := slot(frameOffset); bytecode != 0 && offset.isSmall() {
-				calls[0].position = h.interpreted(t.Arch(), f, bytecode, offset.small())
+			if offset := slot(frameOffset); bytecode != 0 && offset.isSmi() {
+				calls[0].position = h.interpreterPosition(t.Arch(), f, bytecode, offset.smi())
 				break
 			}
-		} else if found := h.compiled(pc, shared, bytecode); found != nil {
+		} else if found := h.compiledCalls(pc, shared, bytecode); found != nil {
 			calls = found
 			break
 		}
@@ -94,10 +94,10 @@ func (s *Stack) Frames(frames []instrument.Frame, f Frame) ([]instrument.Frame, 
 	return frames, true
 }
 
-// candidates lists the addresses at which the owner of a frame may stand. Running code need not
+// ownerPCs lists the addresses at which the owner of a frame may stand. Running code need not
 // own the frame: stubs make none, and functions have none as they enter and leave. Then the
 // owner stands at a return address near the top of the stack.
-func candidates(t Thread, f Frame) []uint64 {
+func ownerPCs(t Thread, f Frame) []uint64 {
 	if f.Interrupted == nil {
 		return []uint64{f.PC - 1}
 	}
@@ -116,8 +116,8 @@ func candidates(t Thread, f Frame) []uint64 {
 	return append(pcs, f.PC)
 }
 
-// interpreted finds the position of an interpreter's frame, given the offset that it last saved.
-func (h heap) interpreted(arch *cfi.Arch, f Frame, bytecode value, offset int) position {
+// interpreterPosition finds the position of an interpreter's frame, given the offset that it last saved.
+func (h heap) interpreterPosition(arch *cfi.Arch, f Frame, bytecode value, offset int) position {
 	header := int(h.bytecodeData) - 1
 	if f.Interrupted != nil {
 		// The saved offset is that of the last call. A handler has the present one in a register.
@@ -126,15 +126,16 @@ func (h heap) interpreted(arch *cfi.Arch, f Frame, bytecode value, offset int) p
 			arrayRegister, offsetRegister = 20, 19
 		}
 		array, _ := f.Interrupted.Get(arrayRegister)
-		if now, _ := f.Interrupted.Get(offsetRegister); value(array) == bytecode && now-uint64(header) < uint64(h.length(bytecode)) {
+		now, _ := f.Interrupted.Get(offsetRegister)
+		if value(array) == bytecode && now-uint64(header) < uint64(h.length(bytecode)) {
 			offset = int(now)
 		}
 	}
 	return h.bytecodePosition(bytecode, offset-header)
 }
 
-// compiled returns the calls at pc, or nil if the code there is not the frame's.
-func (h heap) compiled(pc uint64, shared, bytecode value) []call {
+// compiledCalls returns the calls at pc, or nil if the code there is not the frame's.
+func (h heap) compiledCalls(pc uint64, shared, bytecode value) []call {
 	code, start := h.codeAround(pc)
 	if code == 0 {
 		return nil
@@ -148,19 +149,21 @@ func (h heap) compiled(pc uint64, shared, bytecode value) []call {
 			return []call{{shared, h.bytecodePosition(bytecode, offset)}}
 		}
 	case kind > h.baselineKind:
-		if owner := h.unwrap(h.element(deopt, h.deoptShared)); owner != 0 && (owner == shared || shared == 0) {
-			p := h.positionAt(h.byteArray(table), int(pc-start))
-			if maglev := kind == h.baselineKind+1; maglev {
-				var skid uint64
-				if p == 0 {
-					skid = 128
-				}
-				if calls := h.maglevCalls(code, deopt, start, pc+1, skid); calls != nil {
-					return calls
-				}
-			}
-			return h.inlined(deopt, owner, p)
+		owner := h.unwrap(h.element(deopt, h.deoptShared))
+		if owner == 0 || shared != 0 && owner != shared {
+			return nil
 		}
+		p := h.positionAt(h.byteArray(table), int(pc-start))
+		if kind == h.baselineKind+1 { // Maglev
+			var reach uint64
+			if p == 0 { // with no position of its own, a nearby one will do
+				reach = 128
+			}
+			if calls := h.maglevCalls(code, deopt, start, pc+1, reach); calls != nil {
+				return calls
+			}
+		}
+		return h.inlinedCalls(deopt, owner, p)
 	}
 	return nil
 }
@@ -175,7 +178,8 @@ func (h heap) codeAround(pc uint64) (code value, start uint64) {
 		if !h.field(stream, 0).isObject() {
 			continue
 		}
-		if code = h.field(stream, streamCode); h.field(code, codeStream) == stream && uint64(h.field(code, codeStart)) == start {
+		code = h.field(stream, streamCode)
+		if h.field(code, codeStream) == stream && uint64(h.field(code, codeStart)) == start {
 			return h.as(code, h.codeType), start
 		}
 	}

@@ -51,17 +51,17 @@ func (s *Stack) appendCall(frames []instrument.Frame, c call) []instrument.Frame
 // scriptOf returns the Script of a SharedFunctionInfo, or zero.
 func (h heap) scriptOf(shared value) value {
 	holder := h.field(shared, h.sharedScript)
-	if h.major == 11 && h.kind(holder) != h.script {
+	if h.major == 11 && h.instanceType(holder) != h.scriptType {
 		const debugInfoScript = 24
 		holder = h.field(holder, debugInfoScript)
 	}
-	return h.as(holder, h.script)
+	return h.as(holder, h.scriptType)
 }
 
 // function returns a function's name, and its offset in its script or -1.
 func (h heap) function(shared value) (name string, start int) {
 	scope := h.field(shared, h.sharedName)
-	if h.kind(scope) != h.scopeInfo {
+	if h.instanceType(scope) != h.scopeInfoType {
 		return h.text(scope, maxName), -1
 	}
 
@@ -73,7 +73,7 @@ func (h heap) function(shared value) (name string, start int) {
 		maxInlineNames     = 75
 	)
 	slot := func(i uint64) value { return h.field(scope, 8+8*i) }
-	flags, locals := uint64(slot(0)), uint64(slot(2).small())
+	flags, locals := uint64(slot(0)), uint64(slot(2).smi())
 	if h.major < 13 {
 		flags >>= 32
 	}
@@ -97,8 +97,8 @@ func (h heap) function(shared value) (name string, start int) {
 	if h.major < 13 {
 		first = slot(next + 1)
 	}
-	if !first.isSmall() {
+	if !first.isSmi() {
 		return name, -1
 	}
-	return name, first.small()
+	return name, first.smi()
 }

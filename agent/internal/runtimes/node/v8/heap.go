@@ -2,16 +2,17 @@ package v8
 
 import "github.com/loopscope/loopscope/agent/internal/unwind/target"
 
-// value is a tagged word: a small integer if even, otherwise a pointer to an object, plus one.
+// value is a tagged word: a small integer (a Smi) if even, otherwise a pointer to an object, plus one.
 type value uint64
 
 // weak is the bit that makes a pointer a weak one.
 const weak = 2
 
 func (v value) isObject() bool { return v&3 == 1 && v < 1<<48 }
-func (v value) isSmall() bool  { return uint32(v) == 0 }
-func (v value) small() int     { return int(int32(v >> 32)) }
+func (v value) isSmi() bool    { return uint32(v) == 0 }
+func (v value) smi() int       { return int(int32(v >> 32)) }
 
+// at returns the address of a field of an object.
 func (v value) at(offset uint64) uint64 { return uint64(v) - 1 + offset }
 
 // heap reads objects during one sample.
@@ -35,6 +36,8 @@ func newHeap(l *layout, view *target.View) heap { return heap{l, view, &effort{}
 
 func (h heap) exhausted() bool { return h.reads > maxReads }
 
+// field reads a word of an object. Like all of heap's methods, it takes any value, and gives zero
+// for one that is not what it expects.
 func (h heap) field(v value, offset uint64) value {
 	h.reads++
 	if !v.isObject() || h.exhausted() {
@@ -45,9 +48,9 @@ func (h heap) field(v value, offset uint64) value {
 
 const notAnObject = 1 << 16
 
-// kind returns the instance type. An object that the collector has moved has none.
-func (h heap) kind(v value) uint64 {
-	shape := h.field(v, 0)
+// instanceType returns an object's type. An object that the collector has moved has none.
+func (h heap) instanceType(v value) uint64 {
+	shape := h.field(v, 0) // its Map, in V8's words
 	// Every map's own map is a meta map, which is its own map.
 	if meta := h.field(shape, 0); !meta.isObject() || h.field(meta, 0) != meta {
 		return notAnObject
@@ -56,16 +59,16 @@ func (h heap) kind(v value) uint64 {
 }
 
 // as returns v if it is of the given instance type, and otherwise zero.
-func (h heap) as(v value, kind uint64) value {
-	if h.kind(v) != kind {
+func (h heap) as(v value, instanceType uint64) value {
+	if h.instanceType(v) != instanceType {
 		return 0
 	}
 	return v
 }
 
 func (h heap) length(array value) int {
-	if length := h.field(array, arrayLength); length.isSmall() {
-		return max(length.small(), 0)
+	if length := h.field(array, arrayLength); length.isSmi() {
+		return max(length.smi(), 0)
 	}
 	return 0
 }

@@ -45,8 +45,8 @@ type layout struct {
 	major uint64
 
 	// Instance types.
-	firstNonString                                uint64
-	shared, scopeInfo, script, bytecode, codeType uint64
+	firstNonString                                                uint64
+	sharedType, scopeInfoType, scriptType, bytecodeType, codeType uint64
 	// Offsets of fields.
 	functionShared, sharedName, sharedScript, bytecodeData uint64
 	streamBody, codeDeopt, codePositions, codeFlags        uint64
@@ -66,9 +66,11 @@ type layout struct {
 // Marker is a symbol that a file with V8 in it exports.
 const Marker = "v8dbg_type_SharedFunctionInfo__SHARED_FUNCTION_INFO_TYPE"
 
-// series maps the supported major versions to their first supported minor: Node.js 20, 22, 24, 26.
-var series = map[uint64]uint64{11: 3, 12: 4, 13: 6, 14: 6}
+// firstMinors holds the supported major versions, those of Node.js 20, 22, 24 and 26, with the
+// minor version of each. Only the newest may have later ones.
+var firstMinors = map[uint64]uint64{11: 3, 12: 4, 13: 6, 14: 6}
 
+// readLayout fails for a build of V8 that is not supported, or that lacks a symbol it needs.
 func readLayout(file *object.File) (*layout, error) {
 	var missing error
 	number := func(prefix string, names ...string) uint64 {
@@ -88,7 +90,7 @@ func readLayout(file *object.File) (*layout, error) {
 	if missing != nil {
 		return nil, missing
 	}
-	if first, ok := series[major]; !ok || minor < first || major < 14 && minor != first {
+	if first, ok := firstMinors[major]; !ok || minor < first || major < 14 && minor != first {
 		return nil, fmt.Errorf("V8 %d.%d is not supported (Node.js 20, 22, 24 and 26 are)", major, minor)
 	}
 	if constant("TaggedSize") != 8 {
@@ -98,10 +100,10 @@ func readLayout(file *object.File) (*layout, error) {
 	l := &layout{
 		major:          major,
 		firstNonString: constant("FirstNonstringType"),
-		shared:         number(Marker, ""),
-		scopeInfo:      constant("type_ScopeInfo__SCOPE_INFO_TYPE"),
-		script:         constant("type_Script__SCRIPT_TYPE"),
-		bytecode:       constant("type_BytecodeArray__BYTECODE_ARRAY_TYPE"),
+		sharedType:     number(Marker, ""),
+		scopeInfoType:  constant("type_ScopeInfo__SCOPE_INFO_TYPE"),
+		scriptType:     constant("type_Script__SCRIPT_TYPE"),
+		bytecodeType:   constant("type_BytecodeArray__BYTECODE_ARRAY_TYPE"),
 		codeType:       constant("type_Code__CODE_TYPE"),
 		functionShared: constant("class_JSFunction__shared__SharedFunctionInfo"),
 		sharedName: number("v8dbg_class_SharedFunctionInfo__name_or_scope_info__",
@@ -127,10 +129,9 @@ func readLayout(file *object.File) (*layout, error) {
 	l.bytecodeSizes = readTable(file, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE")
 	counts := readTable(file, "_ZZN2v88internal29TranslationOpcodeOperandCountENS0_17TranslationOpcodeEE6counts")
 	// The number of opcodes tells which list of them this is.
-	if l.beginOpcode = map[int]int{40: 12, 45: 14}[len(counts)/4]; l.beginOpcode != 0 {
-		for i := 0; i < len(counts); i += 4 {
-			l.operandCounts = append(l.operandCounts, counts[i])
-		}
+	l.beginOpcode = map[int]int{40: 12, 45: 14}[len(counts)/4]
+	for i := 0; i < len(counts) && l.beginOpcode != 0; i += 4 {
+		l.operandCounts = append(l.operandCounts, counts[i])
 	}
 	return l, missing
 }

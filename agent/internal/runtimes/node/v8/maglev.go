@@ -1,6 +1,9 @@
 package v8
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // Maglev, the middle tier, records few source positions or none. But for every call that it makes
 // it records how to rebuild the interpreter's frames, inlined ones included, should the code be
@@ -12,67 +15,75 @@ const (
 	entrySize, translationField, exitField = 3, 1, 2
 )
 
-// maglevCalls returns the calls at the first place with a translation that is at most skid bytes
+// deoptEntry returns a field of an entry in deoptimization data.
+func (h heap) deoptEntry(deopt value, index, field uint64) value {
+	return h.element(deopt, h.deoptInlining+firstEntry+entrySize*index+field)
+}
+
+// maglevCalls returns the calls at the first place with a translation that is at most reach bytes
 // past an address in Maglev code, innermost first, or nil.
-func (h heap) maglevCalls(code, deopt value, start, addr, skid uint64) (calls []call) {
-	index, distance, ok := h.nextCall(start+uint64(h.U32(code.at(h.codeFlags+4))), addr-start, skid)
+func (h heap) maglevCalls(code, deopt value, start, addr, reach uint64) (calls []call) {
+	safepoints := start + uint64(h.U32(code.at(h.codeFlags+4))) // they follow the instructions
+	index, distance, ok := h.nextCall(safepoints, addr-start, reach)
 	if check, found := h.nextCheck(deopt, start, addr, distance); found {
 		index = check
 	} else if !ok {
 		return nil
 	}
-	at := h.element(deopt, h.deoptInlining+firstEntry+entrySize*index+translationField)
-	if !at.isSmall() {
+	at := h.deoptEntry(deopt, index, translationField)
+	if !at.isSmi() {
 		return nil
 	}
 	literals := h.element(deopt, h.deoptLiterals)
-	operations := h.translation(h.byteArray(h.element(deopt, 0)), at.small(), true)
+	operations := h.translation(h.byteArray(h.element(deopt, 0)), at.smi(), true)
 	h.reads += len(operations)
 	for _, op := range operations {
 		const lastInterpretedFrame = 1
 		if op.code > lastInterpretedFrame {
 			continue
 		}
-		shared := h.unwrap(h.element(literals, op.second>>1) &^ weak)
+		shared := h.unwrap(h.element(literals, op.operands[1]>>1) &^ weak)
 		c := call{shared: shared}
-		if bytecode := h.bytecodeOf(shared); bytecode != 0 && op.first&1 == 0 { // the low bit is the sign
-			c.position = h.bytecodePosition(bytecode, int(op.first>>1))
+		if bytecode := h.bytecodeOf(shared); bytecode != 0 && op.operands[0]&1 == 0 { // the low bit is the sign
+			c.position = h.bytecodePosition(bytecode, int(op.operands[0]>>1))
 		}
-		if calls = append([]call{c}, calls...); shared == 0 || len(calls) > maxInlined {
+		if shared == 0 || len(calls) == maxInlined {
 			return nil
 		}
+		calls = slices.Insert(calls, 0, c)
 	}
 	return calls
 }
 
+// bytecodeOf returns the BytecodeArray of a SharedFunctionInfo, or zero.
 func (h heap) bytecodeOf(shared value) value {
 	const functionData = 8
 	data := h.field(shared, functionData)
-	if h.kind(data) == h.codeType { // baseline code, which holds the bytecode
+	if h.instanceType(data) == h.codeType { // baseline code, which holds the bytecode
 		data = h.field(data, h.codeDeopt)
 	}
-	return h.as(data, h.bytecode)
+	return h.as(data, h.bytecodeType)
 }
 
 // nextCheck searches x86-64 code for a check on a value: a conditional jump to one of the exits
 // that discard the code. Those have translations too, and are never far apart.
 func (h heap) nextCheck(deopt value, start, addr, limit uint64) (index uint64, ok bool) {
 	const exitSize, jumpSize = 4, 6
-	exits := uint64(h.element(deopt, h.deoptInlining+exitStart).small())
+	exits := uint64(h.element(deopt, h.deoptInlining+exitStart).smi())
 	for at := addr; at < addr+limit; at++ {
 		if h.U16(at)&0xf0ff != 0x800f {
 			continue
 		}
 		exit := at + jumpSize + uint64(int32(h.U32(at+2))) - start
 		index = (exit - exits) / exitSize
-		if exit >= exits && index < maxTable && h.element(deopt, h.deoptInlining+firstEntry+entrySize*index+exitField) == value(exit<<32) {
+		if exit >= exits && index < maxTable && h.deoptEntry(deopt, index, exitField) == value(exit<<32) {
 			return index, true
 		}
 	}
 	return 0, false
 }
 
-// nextCall searches the safepoint table, which follows the instructions, for a return address.
+// nextCall searches the safepoint table for a return address at or after an offset.
 // If there is none within the limit, it returns that as the distance.
 func (h heap) nextCall(table, offset, limit uint64) (index, distance uint64, ok bool) {
 	const headerSize = 16
@@ -106,8 +117,8 @@ func (h heap) nextCall(table, offset, limit uint64) (index, distance uint64, ok 
 
 // operation is a step of a translation, with its first two operands.
 type operation struct {
-	code          int
-	first, second uint64
+	code     int
+	operands [2]uint64
 }
 
 // translation decodes the translation at an index. It may repeat runs of an earlier one's steps.
@@ -133,18 +144,17 @@ func (l *layout) translation(table []byte, index int, mayRepeat bool) (ops []ope
 			if n <= 0 {
 				return nil
 			}
-			if rest = rest[n:]; i == 0 {
-				op.first = operand
-			} else if i == 1 {
-				op.second = operand
+			rest = rest[n:]
+			if int(i) < len(op.operands) {
+				op.operands[i] = operand
 			}
 		}
 		begins := op.code == l.beginOpcode || op.code == l.beginOpcode+1
 		switch {
 		case begins != (len(ops) == 0):
 			return ops
-		case begins && op.first > 0 && mayRepeat:
-			earlier = l.translation(table, index-int(op.first), false)
+		case begins && op.operands[0] > 0 && mayRepeat:
+			earlier = l.translation(table, index-int(op.operands[0]), false)
 		}
 		ops = append(ops, op)
 	}

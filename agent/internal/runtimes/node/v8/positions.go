@@ -19,6 +19,11 @@ func (p position) inlining() int { return int(p>>31&0xffff) - 1 }
 
 // positionAt finds an offset in code in its source position table, a list of pairs of deltas.
 func (l *layout) positionAt(table []byte, target int) position {
+	// A step's low bits are flags: that it starts a statement, and since V8 14 a breakpoint.
+	flagBits := 1
+	if l.major >= 14 {
+		flagBits = 2
+	}
 	var code, source int64
 	for {
 		step, n := binary.Uvarint(table)
@@ -26,11 +31,8 @@ func (l *layout) positionAt(table []byte, target int) position {
 			break
 		}
 		delta, m := binary.Varint(table[n:])
-		// The step's low bits are flags: that it starts a statement, and since V8 14 a breakpoint.
-		if step >>= 1; l.major >= 14 {
-			step >>= 1
-		}
-		if code += int64(step); m <= 0 || code > int64(target) {
+		code += int64(step >> flagBits)
+		if m <= 0 || code > int64(target) {
 			break
 		}
 		source, table = source+delta, table[n+m:]
@@ -52,7 +54,8 @@ func (l *layout) baselineOffset(table, bytecode []byte, target int) (int, bool) 
 		if n <= 0 || offset >= len(bytecode) {
 			return 0, false
 		}
-		if end, table = end+size, table[n:]; end > uint64(target) {
+		end, table = end+size, table[n:]
+		if end > uint64(target) {
 			return offset, true
 		}
 		if offset < 0 {
@@ -79,8 +82,8 @@ type call struct {
 	position
 }
 
-// inlined expands a position in optimized code into calls, innermost first.
-func (h heap) inlined(deopt, outermost value, p position) (calls []call) {
+// inlinedCalls expands a position in optimized code into calls, innermost first.
+func (h heap) inlinedCalls(deopt, outermost value, p position) (calls []call) {
 	const recordSize = 16
 	records, literals := h.element(deopt, h.deoptInlining), h.element(deopt, h.deoptLiterals)
 	for p.inlining() >= 0 {
@@ -99,8 +102,8 @@ func (h heap) inlined(deopt, outermost value, p position) (calls []call) {
 
 // unwrap returns the SharedFunctionInfo that v is or wraps, or zero.
 func (h heap) unwrap(v value) value {
-	if h.kind(v) == h.shared {
+	if h.instanceType(v) == h.sharedType {
 		return v
 	}
-	return h.as(h.field(v, wrapperShared), h.shared)
+	return h.as(h.field(v, wrapperShared), h.sharedType)
 }

@@ -47,11 +47,11 @@ func (s *Stack) script(object value) *script {
 	h := s.heap
 	source := h.field(object, scriptSource)
 	length, _ := h.stringLength(source)
-	key := scriptKey{h.field(object, scriptID).small(), length, h.text(h.field(object, scriptName), filename.MaxRead+1)}
+	key := scriptKey{h.field(object, scriptID).smi(), length, h.text(h.field(object, scriptName), filename.MaxRead+1)}
 	if known, ok := s.reader.scripts.Get(key); ok {
 		return known
 	}
-	found := &script{file: filePath(key.name), firstLine: 1 + h.field(object, scriptLineOffset).small()}
+	found := &script{file: filePath(key.name), firstLine: 1 + h.field(object, scriptLineOffset).smi()}
 	if length == 0 {
 		return found
 	}

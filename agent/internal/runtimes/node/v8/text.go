@@ -26,7 +26,7 @@ type run struct {
 }
 
 func (h heap) stringLength(v value) (int, bool) {
-	if h.kind(v) >= h.firstNonString {
+	if h.instanceType(v) >= h.firstNonString {
 		return 0, false
 	}
 	return int(h.U32(v.at(stringLength))), true
@@ -53,7 +53,7 @@ func (h heap) runs(v value, from, to int) (runs []run) {
 		if length, ok := h.stringLength(p.value); !ok || p.from < 0 || p.to > length {
 			return nil
 		}
-		kind, first, second := h.kind(p.value), h.field(p.value, stringData), h.field(p.value, stringSecond)
+		kind, first, second := h.instanceType(p.value), h.field(p.value, stringData), h.field(p.value, stringSecond)
 		width := 2
 		if kind&oneByte != 0 {
 			width = 1
@@ -67,7 +67,7 @@ func (h heap) runs(v value, from, to int) (runs []run) {
 			split, _ := h.stringLength(first)
 			todo = append(todo, part{second, max(p.from-split, 0), p.to - split}, part{first, p.from, min(p.to, split)})
 		case shape == sliced:
-			todo = append(todo, part{first, p.from + second.small(), p.to + second.small()})
+			todo = append(todo, part{first, p.from + second.smi(), p.to + second.smi()})
 		case shape == thin:
 			todo = append(todo, part{first, p.from, p.to})
 		default:

@@ -18,7 +18,7 @@ import (
 )
 
 var testLayout = &layout{
-	major: 13, firstNonString: 128, shared: 200, scopeInfo: 201, script: 202, bytecode: 203, codeType: 204,
+	major: 13, firstNonString: 128, sharedType: 200, scopeInfoType: 201, scriptType: 202, bytecodeType: 203, codeType: 204,
 	functionShared: 32, sharedName: 24, sharedScript: 40, bytecodeData: 64, bytecodePositions: 24,
 	streamBody: 32, codeDeopt: 8, codePositions: 16, codeFlags: 52,
 	scopeLocals: 5, deoptLiterals: 3, deoptShared: 7, deoptInlining: 8, baselineKind: 10, regexpFrame: 31, wasmFrame: 4,
@@ -143,9 +143,9 @@ func (thread) CodeAt(pc uint64) Code {
 func optimizedFrame() (memory []byte, pc, fp uint64) {
 	m := newImage()
 	text := func(s string) value { return m.text(nil, utf16.Encode([]rune(s))) }
-	script := m.object(testLayout.script, text("\n\nx"), text("a.js"), 0, 0, 0, 0, 0, small(1))
-	scope := m.object(testLayout.scopeInfo, 1<<14|1<<12, 0, 0, small(1), 0, text("hold"), 0, text(""))
-	shared := m.object(testLayout.shared, 0, 0, scope, 0, script)
+	script := m.object(testLayout.scriptType, text("\n\nx"), text("a.js"), 0, 0, 0, 0, 0, small(1))
+	scope := m.object(testLayout.scopeInfoType, 1<<14|1<<12, 0, 0, small(1), 0, text("hold"), 0, text(""))
+	shared := m.object(testLayout.sharedType, 0, 0, scope, 0, script)
 	function := m.object(2000, 0, 0, 0, shared)
 	deopt := m.object(205, small(9), m.bytes(2, 0, 1, 1, 1, 0, 0, 0, 0), 0, 0, m.object(205, small(1), shared), 0, 0, 0, shared, m.bytes())
 	positions := m.bytes(0, 12)
@@ -195,7 +195,7 @@ func TestPositionsInAScript(t *testing.T) {
 		}
 		m := newImage()
 		source := m.text(r, units)
-		object := m.object(testLayout.script, source, 0, 0, 0, 0, 0, 0, small(1))
+		object := m.object(testLayout.scriptType, source, 0, 0, 0, 0, 0, 0, small(1))
 		s := newTestStack(*m)
 		script := s.script(object)
 		for offset, position := range want {
@@ -208,7 +208,7 @@ func TestPositionsInAScript(t *testing.T) {
 
 func TestOversizedScriptIsNoted(t *testing.T) {
 	m := newImage()
-	object := m.object(testLayout.script, m.object(sequential, small(maxSource+1)), 0, 0, 0, 0, 0, 0, small(1))
+	object := m.object(testLayout.scriptType, m.object(sequential, small(maxSource+1)), 0, 0, 0, 0, 0, 0, small(1))
 	s := newTestStack(*m)
 	if s.script(object); !strings.Contains(s.Finish(nil), "limit of 128 M characters") {
 		t.Errorf("the note is %q", s.Finish(nil))

@@ -73,7 +73,8 @@ func lineAt(table []byte, instruction uint64) (line int) {
 		case 13, 14:
 			line += signedVarint(table[i+1:])
 		}
-		if end += uint64(head&7) + 1; end > instruction {
+		end += uint64(head&7) + 1
+		if end > instruction {
 			return line
 		}
 	}
@@ -84,7 +85,8 @@ func lineAt(table []byte, instruction uint64) (line int) {
 func signedVarint(data []byte) int {
 	var n int
 	for i, b := range data[:min(len(data), 6)] {
-		if n |= int(b&63) << (6 * i); b&64 == 0 {
+		n |= int(b&63) << (6 * i)
+		if b&64 == 0 {
 			break
 		}
 	}

@@ -46,13 +46,13 @@ func TestLinesAgreeWithPython(t *testing.T) {
 
 // process lays out a Python 3.12 whose thread 7 is in one call, and returns its memory.
 func process(edit map[uint64]uint64) []byte {
-	const interpreter, thread, record, frame, marker, code, name, file = 0x100, 0x200, 0x2c0, 0x300, 0x380, 0x400, 0x500, 0x540
+	const interpreter, thread, cframe, frame, marker, code, name, file = 0x100, 0x200, 0x2c0, 0x300, 0x380, 0x400, 0x500, 0x540
 	const asciiState = 1<<2 | 1<<5 | 1<<6
 	l := layouts[12]
 	memory := make([]byte, 4096)
 	for _, words := range []map[uint64]uint64{{
-		l.interpreters: interpreter, interpreter + l.interpreterThreads: thread, thread + l.threadID: 7, thread + l.threadFrame: record,
-		record: frame, frame: code, frame + l.framePrevious: marker, frame + frameInstruction: code + l.codeInstructions, marker + l.frameOwner: 3,
+		l.interpreters: interpreter, interpreter + l.interpreterThreads: thread, thread + l.threadID: 7, thread + l.threadFrame: cframe,
+		cframe: frame, frame: code, frame + l.framePrevious: marker, frame + frameInstruction: code + l.codeInstructions, marker + l.frameOwner: 3,
 		code + objectType: 1, code + objectSize: 4, code + codeName: name, code + codeFile: file, code + l.codeFirstLine: 41,
 		name + objectType: 2, name + objectSize: 1, name + unicodeState: asciiState, name + l.asciiData: 'f',
 		file + objectType: 2, file + objectSize: 1, file + unicodeState: asciiState, file + l.asciiData: 'm',

@@ -36,19 +36,20 @@ type Stack struct {
 // Stack reads the calls of a thread, given its id as the process knows it. A thread that runs
 // no Python has none. One with too many gives its innermost, and an error.
 func (r *Reader) Stack(mem *target.View, tid int, main bool) (Stack, error) {
-	budget := maxThreads
-	interpreter := mem.U64(r.runtime + r.interpreters)
-	for ; interpreter != 0 && budget > 0; interpreter, budget = mem.U64(interpreter+r.interpreterNext), budget-1 {
+	budget := maxThreads // counts interpreters too, since either list may be a cycle
+	for interpreter := mem.U64(r.runtime + r.interpreters); interpreter != 0 && budget > 0; budget-- {
 		for thread := mem.U64(interpreter + r.interpreterThreads); thread != 0 && budget > 0; budget-- {
 			next := mem.U64(thread + threadNext)
 			// After a fork, early releases of 3.11 leave the parent's id in the main thread, the list's last.
-			if mem.U64(thread+r.threadID) == uint64(tid) || main && next == 0 && r.minor == 11 {
+			forkedMain := main && next == 0 && r.minor == 11
+			if forkedMain || mem.U64(thread+r.threadID) == uint64(tid) {
 				if frames, err := r.frames(mem, thread); len(frames) > 0 || err != nil {
 					return Stack{frames, r.isCollecting(mem, interpreter+r.collector)}, err
 				}
 			}
 			thread = next
 		}
+		interpreter = mem.U64(interpreter + r.interpreterNext)
 	}
 	if budget <= 0 {
 		return Stack{}, fmt.Errorf("the process is over the limit of %d Python threads", maxThreads)
@@ -62,16 +63,17 @@ func (r *Reader) isCollecting(mem *target.View, state uint64) bool {
 	return mem.U32(state+r.collecting) == 1 && (r.minor >= 13 || mem.U64(state+firstListPointer) == state+firstList)
 }
 
+// frames reads the calls of a PyThreadState. It gives [ErrTorn] unless each has a live code object and an anchor.
 func (r *Reader) frames(mem *target.View, thread uint64) (frames []Frame, err error) {
 	const (
 		ownedByGenerator, ownedByInterpreter = 1, 3
-		// In 3.11 a flag marks the first frame of each interpreter, and its records are a chain.
-		frameIsEntry, recordPrevious = 68, 16
+		// In 3.11 a flag marks the first frame of each interpreter, and its _PyCFrames are a chain.
+		frameIsEntry, cframePrevious = 68, 16
 	)
-	record := mem.U64(thread + r.threadFrame)
-	frame := record
+	cframe := mem.U64(thread + r.threadFrame)
+	frame := cframe
 	if r.minor < 13 {
-		frame = mem.U64(record + r.recordFrame)
+		frame = mem.U64(cframe + r.cframeCurrent)
 	}
 	anchored := 0
 	anchor := func(addr uint64) {
@@ -79,16 +81,16 @@ func (r *Reader) frames(mem *target.View, thread uint64) (frames []Frame, err er
 			frames[anchored].Anchor = addr
 		}
 	}
-	var milestone uint64 // met again only in a cycle, which stale frames can make
+	var checkpoint uint64 // Brent's cycle detection: stale frames can make a cycle
 	for n := 0; frame != 0; n, frame = n+1, mem.U64(frame+r.framePrevious) {
 		if n == maxFrames {
 			return frames, fmt.Errorf("the stack is over the limit of %d Python frames", maxFrames)
 		}
-		if frame == milestone {
+		if frame == checkpoint {
 			return nil, ErrTorn
 		}
 		if n&(n-1) == 0 {
-			milestone = frame
+			checkpoint = frame
 		}
 		owner := mem.U8(frame + r.frameOwner)
 		if r.minor > 11 && owner >= ownedByInterpreter { // a marker on the C stack
@@ -108,8 +110,8 @@ func (r *Reader) frames(mem *target.View, thread uint64) (frames []Frame, err er
 		}
 		frames = append(frames, f)
 		if r.minor == 11 && mem.U8(frame+frameIsEntry) != 0 {
-			anchor(record)
-			record = mem.U64(record + recordPrevious)
+			anchor(cframe)
+			cframe = mem.U64(cframe + cframePrevious)
 		}
 	}
 	if anchored < len(frames) {

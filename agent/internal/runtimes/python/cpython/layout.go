@@ -35,8 +35,8 @@ type layout struct {
 	// collector is the collector's state in an interpreter's, and collecting a flag in that.
 	collector, collecting uint64
 
-	// threadFrame leads to the innermost frame, until 3.12 by way of a record on the C stack.
-	threadID, threadFrame, recordFrame               uint64
+	// threadFrame leads to the innermost frame, until 3.12 by way of a _PyCFrame on the C stack.
+	threadID, threadFrame, cframeCurrent             uint64
 	frameCode, framePrevious, frameOwner, frameLocal uint64
 
 	codeFirstLine, codeInstructions uint64
@@ -46,7 +46,7 @@ type layout struct {
 var layouts = map[int]layout{
 	11: {
 		interpreters: 40, interpreterThreads: 16, collector: 648, collecting: 200,
-		threadID: 160, threadFrame: 56, recordFrame: 8,
+		threadID: 160, threadFrame: 56, cframeCurrent: 8,
 		frameCode: 32, framePrevious: 48, frameOwner: 69, frameLocal: 72,
 		codeFirstLine: 72, codeInstructions: 184, asciiData: 48, compactData: 72,
 	},
