@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+
+	"github.com/klauspost/compress/s2"
 )
 
 // Position is a place in a generated script. Both numbers count from zero, the column in UTF-16 units.
@@ -25,7 +27,8 @@ type segment struct {
 
 // block holds up to blockSegments segments in order, so that a lookup decodes only so many.
 // Each is a varint of its distance from the one before and of the flags below, and then a varint
-// for each field that is flagged, as the difference from that field's last value.
+// for each field that is flagged, as the difference from that field's last value. The whole
+// is compressed, since generated code repeats itself.
 type block struct {
 	first   int64
 	encoded []byte
@@ -37,8 +40,7 @@ const (
 )
 
 const (
-	hasRow = 1 << iota // the generated line changes, and the distance is the column
-	hasSource
+	hasSource = 1 << iota
 	hasLine
 	hasName
 	flagBits = iota
@@ -48,7 +50,6 @@ const (
 func encode(data []byte, segments []segment) []byte {
 	last := segment{key: segments[0].key, source: none}
 	for _, s := range segments {
-		rows, distance := s.key>>32-last.key>>32, s.key-last.key
 		var flags uint64
 		if s.source != last.source {
 			flags |= hasSource
@@ -62,13 +63,7 @@ func encode(data []byte, segments []segment) []byte {
 		if flags == 0 {
 			continue
 		}
-		if rows != 0 {
-			flags, distance = flags|hasRow, int64(uint32(s.key))
-		}
-		data = binary.AppendUvarint(data, uint64(distance)<<flagBits|flags)
-		if flags&hasRow != 0 {
-			data = binary.AppendVarint(data, rows)
-		}
+		data = binary.AppendUvarint(data, uint64(s.key-last.key)<<flagBits|flags)
 		if flags&hasSource != 0 {
 			data = binary.AppendVarint(data, int64(s.source-last.source))
 		}
@@ -88,7 +83,8 @@ func encode(data []byte, segments []segment) []byte {
 func (b block) find(key int64) segment {
 	found := segment{key: b.first, source: none, name: none}
 	var name int32
-	for data := b.encoded; len(data) > 0; {
+	data, _ := s2.Decode(nil, b.encoded) // we encoded it
+	for len(data) > 0 {
 		head, n := binary.Uvarint(data)
 		data = data[n:]
 		field := func(flag uint64) int32 {
@@ -99,11 +95,7 @@ func (b block) find(key int64) segment {
 			data = data[n:]
 			return int32(difference)
 		}
-		next := segment{key: found.key, name: none}
-		if head&hasRow != 0 {
-			next.key = (found.key>>32 + int64(field(hasRow))) << 32
-		}
-		next.key += int64(head >> flagBits)
+		next := segment{key: found.key + int64(head>>flagBits), name: none}
 		if next.key > key {
 			break
 		}
@@ -153,9 +145,8 @@ type mappingsDecoder struct {
 	number uint64
 	shift  uint
 
-	pending  []segment
-	unsorted bool
-	scratch  []byte
+	pending           []segment
+	plain, compressed []byte // reused for each block
 }
 
 func (d *mappingsDecoder) write(text []byte) {
@@ -202,9 +193,6 @@ func (d *mappingsDecoder) endSegment() {
 	if d.count > nameField {
 		s.name = d.fields[nameField]
 	}
-	if n := len(d.pending); n > 0 && s.key < d.pending[n-1].key {
-		d.unsorted = true
-	}
 	d.pending, d.count = append(d.pending, s), 0
 	if len(d.pending) == blockSegments {
 		d.flush()
@@ -216,10 +204,9 @@ func (d *mappingsDecoder) flush() {
 	if len(d.pending) == 0 {
 		return
 	}
-	if d.unsorted {
-		slices.SortFunc(d.pending, func(a, b segment) int { return cmp.Compare(a.key, b.key) })
-	}
-	d.scratch = encode(d.scratch[:0], d.pending)
-	d.keep(block{d.pending[0].key, slices.Clone(d.scratch)})
-	d.pending, d.unsorted = d.pending[:0], false
+	slices.SortFunc(d.pending, func(a, b segment) int { return cmp.Compare(a.key, b.key) })
+	d.plain = encode(d.plain[:0], d.pending)
+	d.compressed = s2.Encode(d.compressed[:cap(d.compressed)], d.plain)
+	d.keep(block{d.pending[0].key, slices.Clone(d.compressed)})
+	d.pending = d.pending[:0]
 }

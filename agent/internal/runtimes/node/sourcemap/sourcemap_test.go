@@ -158,6 +158,7 @@ func TestMemoryIsForWhatIsKept(t *testing.T) {
 		"a long root for many sources": `{"sourceRoot":"` + strings.Repeat("x", 200_000) + `","sources":[` + strings.Repeat(`"a",`, 20_000) + `"a"],"mappings":"AAAA"}`,
 		"the sources' text":            `{"sourcesContent":["` + strings.Repeat(`let x;\n`, 1<<20) + `"],"mappings":"AAAA"}`,
 		"mappings within one line":     `{"mappings":"` + strings.Repeat("CAAC,", 1<<20) + `"}`,
+		"lines that are alike":         `{"mappings":"` + strings.Repeat("AACA;", 1<<20) + `"}`,
 		"empty lines":                  `{"mappings":"` + strings.Repeat(";", 4<<20) + `AAAA"}`,
 		"deep nesting":                 `{"x":` + strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + `,"mappings":"AAAA"}`,
 	} {
