@@ -9,9 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/loopscope/loopscope/agent/internal/unwind/cfi"
 	"github.com/loopscope/loopscope/internal/rig"
 )
 
@@ -113,6 +115,51 @@ func TestHostileFilesMeetABound(t *testing.T) {
 					t.Errorf("got %v", err)
 				}
 			})
+		})
+	}
+}
+
+func TestHostileUnwindRulesMeetABound(t *testing.T) {
+	original := must(os.ReadFile(compile(t)))
+	parsed, order := must(elf.NewFile(bytes.NewReader(original))), binary.LittleEndian
+	index := parsed.Section(".eh_frame_hdr").Offset
+
+	crowded := slices.Clone(original)
+	order.PutUint32(crowded[index+8:], 1<<31)
+	if err := must(Parse(InMemory(crowded))).Site(1).RulesError; !errors.Is(err, cfi.ErrTooMany) {
+		t.Errorf("a crowded index gave %v", err)
+	}
+
+	// Without an index, each of many functions has the reader go through one long CIE.
+	rules := encode(uint32(100_010), uint32(0), uint8(1), bytes.Repeat([]byte{'z'}, 100_000), []byte{0, 1, 1, 16, 0})
+	for range 1000 {
+		rules = append(rules, encode(uint32(21), uint32(len(rules)+4), uint64(1), uint64(1), uint8(0))...)
+	}
+	file := must(Parse(InMemory(slices.Concat(original, rules))))
+	file.segments = []elf.Prog64{{Type: uint32(elf.PT_LOAD), Filesz: 1 << 40}}
+	file.sections[".eh_frame"] = elf.Section64{Addr: uint64(len(original)), Size: uint64(len(rules))}
+	file.allowance.jobSteps /= 32
+	if err := file.Site(2).RulesError; !errors.Is(err, errLongJob) {
+		t.Errorf("a long scan gave %v", err)
+	}
+}
+
+func TestHostileNamesAreDemangledWithinTheCap(t *testing.T) {
+	// Each argument of the template is twice the one before it.
+	doubling := "1AIiiE"
+	for i := range int64(200) {
+		before := strings.ToUpper(strconv.FormatInt(i+1, 36))
+		doubling += "S0_IS" + before + "_S" + before + "_E"
+	}
+	file := &File{allowance: NewAllowance()}
+	for _, symbol := range []string{
+		"_Z1fI" + doubling + "Ev", "_ZZ1fI" + doubling + "EvS50_E1x", "_ZZ1fI" + doubling + "EvDpS50_E1x", "_ZZ1fI" + doubling + "ES50_T_E1x",
+		"_ZN1BI" + doubling + "EcvS50_IiEEv", "_Z1fI" + strings.Repeat("P", 4000) + "iEv",
+	} {
+		rig.AllocatesAtMost(t, memoryCap, func() {
+			if name := file.readable(symbol); name == "" || len(name) > 1<<maxNameBits {
+				t.Errorf("got %d bytes", len(name))
+			}
 		})
 	}
 }
