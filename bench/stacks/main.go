@@ -3,17 +3,19 @@
 package main
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"log"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/bench/measure"
 	"github.com/loopscope/loopscope/instrument"
 )
@@ -52,33 +54,30 @@ func timed(work func()) float64 {
 }
 
 func sample(string) {
+	measure.Show("loading the tables of Node.js, ms", inUnwinder("LoadTables", 1))
 	for _, depth := range []int{0, 100, 5000} {
-		p := hold(-1, forever, depth, "")
-		var unwinder *unwind.Unwinder
-		var process *unwind.Process
-		load := repeat(5, func() float64 {
-			if unwinder != nil {
-				measure.Check(unwinder.Close())
-			}
-			unwinder = unwind.New()
-			process = measure.Must(unwinder.Open(p.Process.Pid))
-			return timed(process.Warm)
-		})
-		if depth == 0 {
-			measure.Show("loading the tables of Node.js, ms", load)
-		}
-		thread := process.Thread(p.Process.Pid)
-		measure.Show(fmt.Sprintf("one sample, %d calls deeper, ms", depth), repeat(200, func() float64 {
-			time.Sleep(2 * time.Millisecond)
-			return timed(func() {
-				if s, err := thread.Sample(); err == nil && !s.Cut && len(s.Frames) < min(depth, 100) {
-					log.Printf("a sample lacks frames: %s", s.Reason)
-				}
-			})
-		}))
-		measure.Check(thread.Close())
-		p.Stop()
+		measure.Show(fmt.Sprintf("one sample, %d calls deeper, ms", depth), inUnwinder(fmt.Sprintf("Sample/depth=%d$", depth), 200))
 	}
+}
+
+var medianMS = regexp.MustCompile(`(\S+) median-ms`)
+
+// inUnwinder runs one of the unwinder's own benchmarks five times, since the package is internal.
+func inUnwinder(benchmark string, rounds int) measure.Estimate {
+	cmd := exec.Command("go", "test", "./agent/internal/unwind", "-run=^$", "-bench", benchmark, "-count=5", fmt.Sprintf("-benchtime=%dx", rounds))
+	cmd.Dir = measure.Root()
+	output, err := cmd.CombinedOutput()
+	var series []float64
+	for _, match := range medianMS.FindAllSubmatch(output, -1) {
+		series = append(series, measure.Must(strconv.ParseFloat(string(match[1]), 64)))
+	}
+	if err != nil || len(series) == 0 {
+		log.Fatalf("%v: %v\n%s", cmd, err, output)
+	}
+	if bytes.Contains(output, []byte("lacks frames")) {
+		log.Printf("%s", output)
+	}
+	return measure.Median(series)
 }
 
 func verdict(loopscope string) {
