@@ -9,7 +9,8 @@ import (
 const applicationID = 0x6c6f6f70
 
 // migrations holds, at each index, what takes the schema from that version to the next. One that
-// has been released never changes. Times are Unix microseconds, except in bins, where they are seconds.
+// has been released never changes, and testdata/v1 holds a file that every release must read.
+// Times are Unix microseconds, except in bins, where they are seconds.
 var migrations = []string{`
 CREATE TABLE events (
 	seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, start INTEGER NOT NULL, length INTEGER NOT NULL, ended INTEGER NOT NULL,
