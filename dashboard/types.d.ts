@@ -25,7 +25,7 @@ interface Loop extends Row {
 interface Frame { function: string; file?: string; line?: number; module?: string; user?: boolean }
 interface Sample { stack: Frame[] | null; count: number }
 interface LoopEvent extends Identity {
-  type: 'stall' | 'spin' | 'pool_starved'; id: string; state: 'ongoing' | 'ended'; time: string; start: string;
+  type: string; id: string; state: 'ongoing' | 'ended'; time: string; start: string;
   duration_ms: number; began_before_attach?: boolean; count?: number; total_ms?: number; fingerprint: string; summary: string;
   phase?: string; cause?: string; breakdown_ms?: Counts; syscall?: string; target?: string; overload?: boolean;
   handle?: string; callback?: string; stack?: Frame[]; stack_cut?: boolean; stack_note?: string; samples?: Sample[];
@@ -33,6 +33,7 @@ interface LoopEvent extends Identity {
   threads?: number; max_queued?: number; max_wait_ms?: number; held_by?: string; work?: string;
   workers?: { tid?: number; job?: string; syscall?: string; target?: string; stack?: Frame[] }[];
 }
+interface Kind { type: string; label: string; plural: string; has_cause: boolean }
 interface Explained extends LoopEvent { advice: string; culprit?: Frame }
 interface EventList { events: LoopEvent[]; next?: string; note?: string }
 interface Problem { fingerprint: string; count: number; total_ms: number; first: string; last: string; worst: LoopEvent }

@@ -3,6 +3,7 @@
 import { get, session, setToken, token } from './lib/client.js';
 import { byId, fill, forgetColours, h } from './lib/dom.js';
 import { timeOfDay } from './lib/format.js';
+import { kinds, loadKinds } from './lib/kinds.js';
 import { connect, disconnect, listen, live } from './lib/live.js';
 import { chosenRange, current, href } from './lib/route.js';
 import { empty, runClocks } from './parts/bits.js';
@@ -31,6 +32,10 @@ function render() {
     return;
   }
   if (loggedOut) return;
+  if (!kinds.length) {
+    loadKinds().then(() => kinds.length && render());
+    return;
+  }
   const { path, section, id, query } = current();
   const control = document.activeElement?.getAttribute('name');
   showing.abort();
@@ -130,6 +135,7 @@ document.addEventListener('visibilitychange', () => loggedOut || connect());
 session.addEventListener('refused', logOut);
 listen(['state'], drawState);
 listen(['table'], loadStatus);
+listen(['table'], () => kinds.length || render());
 setInterval(loadStatus, 5000);
 
 applyTheme();

@@ -107,7 +107,7 @@ const colours = new Map();
 export function colour(name) {
   let value = colours.get(name);
   if (!value) {
-    const probe = document.body.appendChild(h('i', { style: { color: `var(--${name})` } }));
+    const probe = document.body.appendChild(h('i', { style: { color: `var(--${name}, var(--warn))` } }));
     value = getComputedStyle(probe).color;
     probe.remove();
     colours.set(name, value);

@@ -85,14 +85,6 @@ export function causeName(cause) {
   return causes[cause] ?? cause;
 }
 
-/** @param {LoopEvent} event */
-export function kindOf(event) {
-  if (event.type === 'spin') return 'Spin';
-  if (event.type === 'pool_starved') return 'Pool starved';
-  if (event.overload) return 'Overload';
-  return event.cause && event.cause !== 'unknown' ? causeName(event.cause) : 'Stall';
-}
-
 /** @param {Iterable<number>} values */
 export function sum(values) {
   let total = 0;

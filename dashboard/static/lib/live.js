@@ -94,7 +94,7 @@ async function read(signal) {
   const response = await request('stream', { signal: AbortSignal.any([signal, silence.signal]) });
   const reader = /** @type {ReadableStream<BufferSource>} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
   let rest = '';
-  for (let chunk; !(chunk = await reader.read()).done;) {
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
     clearTimeout(timer);
     timer = wait();
     const frames = (rest + chunk.value).split('\n\n');

@@ -1,7 +1,8 @@
 // Small pieces that several views share.
 
 import { h, svg } from '../lib/dom.js';
-import { ago, causeName, duration, kindOf, moment } from '../lib/format.js';
+import { ago, causeName, duration, moment } from '../lib/format.js';
+import { kindOf } from '../lib/kinds.js';
 import { live, now } from '../lib/live.js';
 
 /** Each state has a shape as well as a colour. @type {Record<string, string>} */
@@ -23,13 +24,14 @@ export function badge(liveness) {
 
 /** @param {LoopEvent} event */
 export function kindTag(event) {
-  const tone = event.type === 'stall' ? event.cause ?? 'unknown' : event.type;
-  return h('span', { class: 'tag' }, swatch(tone), kindOf(event));
+  const kind = kindOf(event);
+  const tone = kind.has_cause ? event.cause ?? 'unknown' : event.type;
+  return h('span', { class: 'tag' }, swatch(tone), event.overload ? 'Overload' : causeOf(event) || kind.label);
 }
 
-/** @param {string} name A colour of the style sheet. */
+/** @param {string} name A colour of the style sheet. One that it lacks is that of a warning. */
 export function swatch(name) {
-  return h('i', { class: 'swatch', style: { background: `var(--${name}, var(--unknown))` } });
+  return h('i', { class: 'swatch', style: { background: `var(--${name}, var(--warn))` } });
 }
 
 /**
@@ -118,7 +120,7 @@ export function meter(share, tone = 'accent') {
 /**
  * @param {string} label
  * @param {string} value
- * @param {[string, string][]} options
+ * @param {string[][]} options Each one's value and text.
  * @param {(value: string) => void} onchange
  */
 export function choice(label, value, options, onchange) {
@@ -127,7 +129,7 @@ export function choice(label, value, options, onchange) {
   return select;
 }
 
-/** @param {Trouble} stall */
-export function causeOf(stall) {
-  return stall.cause && stall.cause !== 'unknown' ? causeName(stall.cause) : '';
+/** @param {Trouble} event */
+export function causeOf(event) {
+  return event.cause && event.cause !== 'unknown' ? causeName(event.cause) : '';
 }

@@ -137,7 +137,7 @@ export class Chart {
     ctx.save();
     for (const event of this.#backdrop.events) {
       const [from, to] = extent(event).map((t) => Math.min(Math.max(u.valToPos(t, 'x', true), bbox.left), bbox.left + bbox.width));
-      ctx.fillStyle = colour(event.type === 'stall' ? 'bad' : event.type);
+      ctx.fillStyle = colour(event.type);
       ctx.globalAlpha = 0.13;
       ctx.fillRect(from, bbox.top, Math.max(to - from, px), bbox.height);
       ctx.globalAlpha = 1;

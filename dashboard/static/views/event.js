@@ -3,6 +3,7 @@
 import { get, request } from '../lib/client.js';
 import { fill, h } from '../lib/dom.js';
 import { PHASES, causeName, count, duration, moment, percent, placeOf, plural, processOf, sum } from '../lib/format.js';
+import { kindOf } from '../lib/kinds.js';
 import { listen, live } from '../lib/live.js';
 import { keepLoaded } from '../lib/refresh.js';
 import { href, loopPath, span } from '../lib/route.js';
@@ -22,16 +23,21 @@ export function eventView(page) {
   const reload = keepLoaded(page, trouble, async () => {
     /** @type {Explained} */
     const event = await get(`events/${page.id}`, {}, page.signal);
-    document.title = `${event.service}: ${event.type.replace('_', ' ')} · loopscope`;
+    document.title = `${event.service}: ${kindOf(event).label.toLowerCase()} · loopscope`;
     fill(head, verdict(event));
     fill(actions, buttons(event, said), said);
     fill(right, breakdown(event), card('Details', '', details(event)));
-    if (stackDrawn !== (stackDrawn = JSON.stringify([event.stack, event.workers, event.advice, event.culprit]))) {
+    const stack = JSON.stringify([event.stack, event.workers, event.advice, event.culprit]);
+    if (stack !== stackDrawn) {
+      stackDrawn = stack;
       fill(left, h('section', { class: 'card advice' }, h('h2', {}, 'What to do'), h('p', {}, event.advice)), stackCard(event), workers(event));
     }
     const samples = event.samples ?? [];
-    if (samplesDrawn !== (samplesDrawn = `${sum(samples.map((s) => s.count))} ${event.flight?.length}`)) {
-      fill(lower, samples.length > 0 && card('Flame graph', `${plural(sum(samples.map((s) => s.count)), 'sample')} · click a frame to zoom`, flameGraph(samples)), flight(event));
+    const taken = sum(samples.map((s) => s.count));
+    const sampled = `${taken} ${event.flight?.length}`;
+    if (sampled !== samplesDrawn) {
+      samplesDrawn = sampled;
+      fill(lower, samples.length > 0 && card('Flame graph', `${plural(taken, 'sample')} · click a frame to zoom`, flameGraph(samples)), flight(event));
     }
   }, 200);
   listen(['event'], (event) => { if (event.id === page.id) reload(); }, page.signal);
@@ -85,7 +91,7 @@ function buttons(event, said) {
 
 /** @param {Explained} event */
 function breakdown(event) {
-  if (event.type !== 'stall') return null;
+  if (!kindOf(event).has_cause) return null;
   const parts = Object.entries(event.breakdown_ms ?? {}).filter(([, ms]) => ms > 0).sort(([, a], [, b]) => b - a);
   const total = sum(parts.map(([, ms]) => ms));
   if (!total) return card('Where the time went', '', h('p', { class: 'muted' }, 'Not measured. This takes the scheduler’s view, which ', h('code', {}, 'sudo loopscope agent'), ' has.'));
@@ -130,8 +136,8 @@ function frameList(frames, culprit) {
 function stackCard(event) {
   const frames = event.stack ?? [];
   if (!frames.length) {
-    return event.type === 'stall' && card('Stack', '', empty('No stack was taken', event.stack_note
-      ?? ['It may have ended before the first sample. If no stall has one, ', h('code', {}, 'loopscope doctor'), ' says what is lacking.']));
+    return kindOf(event).has_cause && card('Stack', '', empty('No stack was taken', event.stack_note
+      ?? ['It may have ended before the first sample. If no event has one, ', h('code', {}, 'loopscope doctor'), ' says what is lacking.']));
   }
   const own = frames.filter((frame) => frame.user);
   return card(own.length ? 'Your code' : 'Stack', 'the stack seen most, innermost first',

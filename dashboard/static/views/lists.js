@@ -3,6 +3,7 @@
 import { get } from '../lib/client.js';
 import { fill, h } from '../lib/dom.js';
 import { CAUSES, causeName, date, duration, plural, processOf, sum, timeOfDay } from '../lib/format.js';
+import { kinds } from '../lib/kinds.js';
 import { listen, live } from '../lib/live.js';
 import { keepLoaded } from '../lib/refresh.js';
 import { amended, eventHref, href } from '../lib/route.js';
@@ -37,15 +38,15 @@ function listView(page, { path, title, describe, heads, cells }) {
   const [lead, trouble, body] = [h('p'), h('div'), h('div')];
   let pages = 1;
 
-  /** @type {(name: string, label: string, options: [string, string][]) => HTMLElement} */
+  /** @type {(name: string, label: string, options: string[][]) => HTMLElement} */
   const filterBy = (name, label, options) => choice(label, filter[name] ?? '', options, (value) => { location.hash = amended({ [name]: value }); });
   const chips = [['service', `Service: ${filter.service}`], ['loop', 'One loop'], ['fingerprint', 'One problem']]
     .map(([name, text]) => !!filter[name] && h('a', { class: 'chip', href: amended({ [name]: null }), title: 'Remove this filter' }, text, ' ×'));
   page.root.append(
     h('div', { class: 'heading' }, h('div', {}, h('h1', {}, title), lead), rangePicker(range)), trouble,
     h('section', { class: 'card flush' }, h('div', { class: 'toolbar' },
-      filterBy('type', 'Kind', [['', 'All kinds'], ['stall', 'Stalls'], ['spin', 'Spins'], ['pool_starved', 'Starved pools']]),
-      filterBy('cause', 'Cause', [['', 'All causes'], ...CAUSES.map((cause) => /** @type {[string, string]} */ ([cause, causeName(cause)]))]),
+      filterBy('type', 'Kind', [['', 'All kinds'], ...kinds.map((kind) => [kind.type, kind.plural])]),
+      filterBy('cause', 'Cause', [['', 'All causes'], ...CAUSES.map((cause) => [cause, causeName(cause)])]),
       chips), body));
 
   const reload = keepLoaded(page, trouble, async () => {
@@ -62,14 +63,18 @@ function listView(page, { path, title, describe, heads, cells }) {
         ? h('table', { class: path },
           h('thead', {}, h('tr', {}, heads.map(([key, text]) => h('th', { class: key, scope: 'col' }, text)))),
           h('tbody', {}, items.map((item) => h('tr', {}, cells(item, items, filter).map((cell, i) => h('td', { class: heads[i][0] }, cell))))))
-        : empty(`No ${path} in this range`, 'Nothing that matches stalled, spun or starved. ',
+        : empty(`No ${path} in this range`, 'No event matches. ',
           h('a', { href: href(path, { from: '7d' }) }, 'Look at all of the last 7 days'), '.'),
       !!list.next && h('p', { class: 'more' }, h('button', { name: 'more', onclick() { pages++; reload(); } }, 'Show more')));
   }, 500);
   const follow = () => { if (!range.to && pages === 1) reload(); };
   let ticks = 0;
   listen(['event'], follow, page.signal);
-  listen(['tick'], () => { if (path === 'problems' && live.ongoing.size && ++ticks % GROWTH_TICKS === 0) follow(); }, page.signal);
+  listen(['tick'], () => {
+    if (path !== 'problems' || !live.ongoing.size) return;
+    ticks++;
+    if (ticks % GROWTH_TICKS === 0) follow();
+  }, page.signal);
 }
 
 /** @param {LoopEvent} event */
@@ -100,7 +105,7 @@ export function problemsView(page) {
 export function eventsView(page) {
   listView(page, /** @type {Listing<LoopEvent>} */ ({
     path: 'events', title: 'Events',
-    describe: () => 'Every stall, spin and starved pool, newest first.',
+    describe: () => 'Every event, newest first.',
     heads: [['began', 'Began'], ['kind', 'Cause'], ['what', 'What happened'], ['who', 'Service'], ['number', 'Length']],
     cells: (event) => [
       [timeOfDay(event.start), h('small', {}, date(event.start))],

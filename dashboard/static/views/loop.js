@@ -62,7 +62,7 @@ export function loopView(page) {
     fill(tiles, figures(loop, reader, events, data.more));
     pair.hidden = !!loop.shared_poller;
     fill(ring, phases(loop, reader, ongoing.find((event) => event.type === 'stall')));
-    fill(list, events.length ? feed(events.slice(0, LISTED)) : empty('No events in this range', 'This loop did not stall, spin or starve its pool. Choose a longer range to look further back.'));
+    fill(list, events.length ? feed(events.slice(0, LISTED)) : empty('No events in this range', 'Choose a longer range to look further back.'));
   }
 
   /** @param {NonNullable<typeof data>} loaded */
@@ -148,9 +148,10 @@ function phases(loop, reader, stall) {
   const wall = sum(reader.wall);
   const utilization = wall ? sum(reader.busy) / wall : undefined;
   const timed = Object.entries(loop.phases ?? {});
-  if (!timed.some(([name]) => name !== 'poll') && !loop.phase_note && !stall?.phase?.match(/^(?!poll)/) && !/node|uv/.test(loop.runtime)) {
+  const seen = [...Object.keys(loop.phases ?? {}), stall?.phase ?? 'poll'];
+  if (!loop.phase_note && seen.every((name) => name === 'poll')) {
     return [cycle([{ name: 'wait', share: utilization == null ? undefined : 1 - utilization }, { name: 'poll', share: utilization, stuck: !!stall }], utilization),
-      h('p', { class: 'muted tip' }, 'This loop is not libuv’s, so all of its work counts as one phase.')];
+      h('p', { class: 'muted tip' }, 'No phase but polling has been seen in this loop, so all of its work counts as one.')];
   }
   const stops = PHASES.map((name) => ({
     name, stuck: !!stall && (stall.phase ?? loop.phase) === name,

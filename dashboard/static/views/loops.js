@@ -139,7 +139,7 @@ function latestEvents(page, trouble) {
   /** @param {LoopEvent[]} reports */
   function draw(reports) {
     events = withReports(events, reports).slice(0, LATEST_EVENTS);
-    fill(list, events.length ? feed(events) : empty('No events', 'Stalls, spins and starved pools show here the moment that they are noticed.'));
+    fill(list, events.length ? feed(events) : empty('No events', 'Each one shows here the moment that it is noticed.'));
   }
   keepLoaded(page, trouble, async () => {
     meanwhile = [];
