@@ -234,7 +234,8 @@ func TestSizeLimitDropsTheOldestEventsAndSparesTheSeries(t *testing.T) {
 		}
 	})
 	events := must(s.Events(ctx, anyTime, timeline.Cursor{}, 1000))
-	if len(events) < 40 || len(events) == 250 || events[0].ID != last.ID || events[len(events)-1].DurationMS != last.DurationMS-float64(len(events)-1) {
+	// The file is full at 1.7 MB, which holds some 80 of them, and room is made 16 at a time.
+	if len(events) < 60 || len(events) == 250 || events[0].ID != last.ID || events[len(events)-1].DurationMS != last.DurationMS-float64(len(events)-1) {
 		t.Errorf("kept %d events, which are not the newest", len(events))
 	}
 	counted := 0
@@ -258,7 +259,8 @@ func TestSizeLimitDropsTheOldestSeriesAndSparesTheEvents(t *testing.T) {
 	}
 	check(t, s.SaveBins(bins))
 	kept := must(s.Bins(ctx, "a", time.Minute, anyTime.From, anyTime.To))
-	if n := len(kept); n < 500 || n == len(bins) || !kept[0].Start.Equal(bins[len(bins)-n].Start) || must(s.Event(ctx, event.ID)) == nil {
+	// The file is full at some 1,250 of them, and room is made 256 at a time.
+	if n := len(kept); n < 950 || n == len(bins) || !kept[0].Start.Equal(bins[len(bins)-n].Start) || must(s.Event(ctx, event.ID)) == nil {
 		t.Errorf("kept %d bins, and the event: %t", n, must(s.Event(ctx, event.ID)) != nil)
 	}
 }

@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"cmp"
 	"context"
 	"net/http/httptest"
 	"os/exec"
@@ -47,28 +48,6 @@ func TestDemo(t *testing.T) {
 	}
 	p.See(`.cycle [data-phase="timers"] .share`, "%")
 
-	// The cursor of one chart moves the others', and a drag zooms them all. A live chart may be
-	// rebuilt under the mouse, so each gesture is repeated until it takes.
-	over := func(share float64) (x, y float64) {
-		at := Eval[[]float64](p, `((e) => (e.scrollIntoView({ block: 'center' }), ((b) => [b.x + %s * b.width, b.y + 50])(e.getBoundingClientRect())))(document.querySelector('.u-over'))`, share)
-		return at[0], at[1]
-	}
-	rig.Eventually(t, "every chart to show one time", func() bool {
-		x, y := over(0.5)
-		p.Do(chromedp.MouseEvent("mouseMoved", x, y))
-		times := slices.Compact(Eval[[]string](p, `[...document.querySelectorAll('.chart:has(canvas) .aside')].map((e) => e.textContent)`))
-		return len(times) == 1 && strings.Contains(times[0], ":")
-	})
-	rig.Eventually(t, "a drag to zoom", func() bool {
-		from, y := over(0.02)
-		to, _ := over(0.5)
-		p.Do(chromedp.DragAndDropXY(from, y, to, y))
-		return Eval[bool](p, `/^#\/loops\/\w+\?from=\d{4}-/.test(location.hash)`)
-	})
-	p.Do(chromedp.Reload())
-	p.See(".range summary[aria-current]", "–")
-	p.See(".chart:has(canvas) h2", "Lag")
-
 	p.Click("#logout", "")
 	p.Do(chromedp.Reload())
 	p.See(".login", "Log in")
@@ -91,6 +70,14 @@ type scene struct {
 	instrument.Feed
 	mu    sync.Mutex
 	loops []instrument.Snapshot
+	// syscall, if set, is what the loops are blocked in.
+	syscall string
+}
+
+func (s *scene) blockIn(syscall string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.syscall = syscall
 }
 
 func (s *scene) Drops() map[string]uint64 { return map[string]uint64{"stack_samples": 3} }
@@ -100,7 +87,7 @@ func (s *scene) Loops() (loops []*instrument.Snapshot) {
 	defer s.mu.Unlock()
 	for _, l := range s.loops {
 		l.Time, l.Busy = time.Now(), time.Since(l.Since)
-		l.Blocked = map[string]time.Duration{l.Service: l.Busy}
+		l.Blocked = map[string]time.Duration{cmp.Or(s.syscall, l.Service): l.Busy}
 		loops = append(loops, &l)
 	}
 	return loops
@@ -167,6 +154,41 @@ func TestSearchFilterAndGroupByKeyboard(t *testing.T) {
 		p.Visit(url + "/#/" + hash)
 		p.See("main", advice)
 	}
+}
+
+// A chart is rebuilt when it gains a line, which must cost a reader neither the cursor nor a drag.
+func TestChartsShareACursorAndZoomWhileTheyChange(t *testing.T) {
+	p, s := open(t), new(scene)
+	id := s.add("api", instrument.LiveRunning)
+	p.Visit(s.show(t, p) + "/#/loops/" + id.Loop)
+	p.See(".chart:has(canvas) .legend span", "api")
+	s.blockIn("read")
+	p.See(".chart:has(canvas) .legend span", "read")
+	mouse := func(action input.DispatchMouseEventType, share float64, options ...chromedp.MouseOption) {
+		at := Eval[[]float64](p, `((e) => (e.scrollIntoView({ block: 'center' }), ((b) => [b.x + %s * b.width, b.y + 50])(e.getBoundingClientRect())))(
+			[...document.querySelectorAll('.chart')].find((e) => e.textContent.includes('by syscall')).querySelector('.u-over'))`, share)
+		p.Do(chromedp.MouseEvent(action, at[0], at[1], options...))
+	}
+
+	mouse("mouseMoved", 0.1)
+	s.blockIn("fsync")
+	p.See(".chart:has(canvas) .legend span", "fsync")
+	times := Eval[[]string](p, `[...document.querySelectorAll('.chart:has(canvas) .aside')].map((e) => e.textContent)`)
+	if len(times) < 2 || len(slices.Compact(slices.Clone(times))) != 1 || !strings.Contains(times[0], ":") {
+		t.Errorf("the charts' cursors are at %q", times)
+	}
+
+	mouse("mousePressed", 0.1, chromedp.ButtonLeft)
+	mouse("mouseMoved", 0.3, chromedp.ButtonLeft)
+	s.blockIn("write")
+	const loads = `performance.getEntries().filter((e) => e.name.includes('/series')).length`
+	p.Until(loads+` >= %s`, Eval[int](p, loads)+3)
+	mouse("mouseMoved", 0.5, chromedp.ButtonLeft)
+	mouse("mouseReleased", 0.5, chromedp.ButtonLeft)
+	p.Until(`/^#\/loops\/\w+\?from=\d{4}.*&to=\d{4}/.test(location.hash)`)
+	p.Do(chromedp.Reload())
+	p.See(".range summary[aria-current]", "–")
+	p.See(".chart:has(canvas) h2", "Lag")
 }
 
 func TestNamesStayTextAndFitAPhoneInBothThemes(t *testing.T) {

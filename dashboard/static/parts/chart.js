@@ -97,13 +97,17 @@ export class Chart {
   /** @returns {import('uplot').Options} */
   #options() {
     const { kind, lines, format, least = 1 } = this.#plot;
+    const { left = -10, top = -10 } = this.#u?.cursor ?? {}; // a rebuilt chart keeps its cursor
     const paths = uPlot.paths.stepped?.({ align: 1, alignGaps: 1 });
     const axis = { stroke: colour('muted'), font: `11px ${getComputedStyle(document.body).fontFamily}`, ticks: { show: false }, grid: { stroke: colour('grid'), width: 1 } };
     const drawn = { stack: lines.toReversed(), lines, heat: lines.slice(0, 1) }[kind];
     const rows = lines.map((_, i) => i + 1).filter((row) => (lines.length - row) % Math.ceil(lines.length / 5) === 0);
     return {
       width: this.#body.clientWidth, height: HEIGHT, padding: [12, 26, 0, 0], legend: { show: false },
-      cursor: { y: false, sync: { key: 'loop' }, drag: { setScale: false, dist: 4 }, points: { show: false }, dataIdx: (u, _, i, x) => (u.data[0][i] > x ? Math.max(i - 1, 0) : i) },
+      cursor: {
+        left, top, y: false, sync: { key: 'loop' }, drag: { setScale: false, dist: 4 }, points: { show: false },
+        dataIdx: (u, _, i, x) => (u.data[0][i] > x ? Math.max(i - 1, 0) : i),
+      },
       scales: { y: { range: (_, __, max) => [0, kind === 'heat' ? lines.length : Math.max(max ?? 0, least)] } },
       axes: [
         { ...axis, size: 26, space: 84, grid: { show: false }, values: (_, ticks, __, ___, gap) => ticks.map((t) => tickLabel(t * 1e3, gap)) },

@@ -47,7 +47,7 @@ export function loopView(page) {
     loaded = now();
     content.hidden = false;
     drawTop();
-    drawCharts(data);
+    if (!grid.matches(':active')) drawCharts(data); // or a drag would be lost
   }, 500);
 
   function drawTop() {
