@@ -164,7 +164,7 @@ asyncio.run(main())`, secretURL, longPath))
 }
 
 func TestNamesInDebugInformation(t *testing.T) {
-	for name, want := range map[string]string{"/" + secretURL: "/https:/cdn.invalid/app.js", longPath: longTail} {
+	for name, want := range map[string]string{"/" + secretURL: "/" + plainURL, longPath: longTail} {
 		program := writeFile(t, t.TempDir()+"/names.c", fmt.Sprintf(`#include <unistd.h>
 #include <uv.h>
 static void next(uv_poll_t *input, int status, int events) { uv_poll_stop(input); }
