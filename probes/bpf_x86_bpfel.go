@@ -149,6 +149,17 @@ type bpfSharedKey struct {
 	Poller    uint64
 }
 
+type bpfTag struct {
+	_      structs.HostLayout
+	Probed struct {
+		_    structs.HostLayout
+		Pid  uint64
+		File uint64
+	}
+	Noticed uint32
+	Stops   uint32
+}
+
 type bpfThread struct {
 	_            structs.HostLayout
 	Slot         uint32
@@ -177,7 +188,9 @@ const (
 	bpfMapLoops              = "loops"
 	bpfMapNotices            = "notices"
 	bpfMapShared             = "shared"
+	bpfMapTags               = "tags"
 	bpfMapThreads            = "threads"
+	bpfMapTracerNotices      = "tracer_notices"
 	bpfProgCountTransfer     = "count_transfer"
 	bpfProgFentryClose       = "fentry_close"
 	bpfProgFentryPoll        = "fentry_poll"
@@ -266,14 +279,16 @@ type bpfProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
-	Chosen    *ebpf.MapSpec `ebpf:"chosen"`
-	Dismissed *ebpf.MapSpec `ebpf:"dismissed"`
-	FreeSlots *ebpf.MapSpec `ebpf:"free_slots"`
-	Hung      *ebpf.MapSpec `ebpf:"hung"`
-	Loops     *ebpf.MapSpec `ebpf:"loops"`
-	Notices   *ebpf.MapSpec `ebpf:"notices"`
-	Shared    *ebpf.MapSpec `ebpf:"shared"`
-	Threads   *ebpf.MapSpec `ebpf:"threads"`
+	Chosen        *ebpf.MapSpec `ebpf:"chosen"`
+	Dismissed     *ebpf.MapSpec `ebpf:"dismissed"`
+	FreeSlots     *ebpf.MapSpec `ebpf:"free_slots"`
+	Hung          *ebpf.MapSpec `ebpf:"hung"`
+	Loops         *ebpf.MapSpec `ebpf:"loops"`
+	Notices       *ebpf.MapSpec `ebpf:"notices"`
+	Shared        *ebpf.MapSpec `ebpf:"shared"`
+	Tags          *ebpf.MapSpec `ebpf:"tags"`
+	Threads       *ebpf.MapSpec `ebpf:"threads"`
+	TracerNotices *ebpf.MapSpec `ebpf:"tracer_notices"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
@@ -312,14 +327,16 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
-	Chosen    *ebpf.Map `ebpf:"chosen"`
-	Dismissed *ebpf.Map `ebpf:"dismissed"`
-	FreeSlots *ebpf.Map `ebpf:"free_slots"`
-	Hung      *ebpf.Map `ebpf:"hung"`
-	Loops     *ebpf.Map `ebpf:"loops"`
-	Notices   *ebpf.Map `ebpf:"notices"`
-	Shared    *ebpf.Map `ebpf:"shared"`
-	Threads   *ebpf.Map `ebpf:"threads"`
+	Chosen        *ebpf.Map `ebpf:"chosen"`
+	Dismissed     *ebpf.Map `ebpf:"dismissed"`
+	FreeSlots     *ebpf.Map `ebpf:"free_slots"`
+	Hung          *ebpf.Map `ebpf:"hung"`
+	Loops         *ebpf.Map `ebpf:"loops"`
+	Notices       *ebpf.Map `ebpf:"notices"`
+	Shared        *ebpf.Map `ebpf:"shared"`
+	Tags          *ebpf.Map `ebpf:"tags"`
+	Threads       *ebpf.Map `ebpf:"threads"`
+	TracerNotices *ebpf.Map `ebpf:"tracer_notices"`
 }
 
 func (m *bpfMaps) Close() error {
@@ -331,7 +348,9 @@ func (m *bpfMaps) Close() error {
 		m.Loops,
 		m.Notices,
 		m.Shared,
+		m.Tags,
 		m.Threads,
+		m.TracerNotices,
 	)
 }
 

@@ -20,9 +20,12 @@ func (p *Probes) Lend(spec *ebpf.CollectionSpec) (map[string]*ebpf.Map, error) {
 			return nil, fmt.Errorf("set %s: %w", name, err)
 		}
 	}
-	loops := p.objects.Maps[bpfMapLoops]
-	spec.Maps[bpfMapLoops].MaxEntries = loops.MaxEntries()
-	return map[string]*ebpf.Map{bpfMapLoops: loops, bpfMapThreads: p.objects.Maps[bpfMapThreads]}, nil
+	maps := map[string]*ebpf.Map{}
+	for _, name := range []string{bpfMapLoops, bpfMapThreads, bpfMapTags, bpfMapTracerNotices} {
+		maps[name] = p.objects.Maps[name]
+		spec.Maps[name].MaxEntries = maps[name].MaxEntries()
+	}
+	return maps, nil
 }
 
 // StackPointer returns where the thread's stack ends while it is in its poller, or zero.

@@ -14,15 +14,15 @@ import (
 	"github.com/loopscope/loopscope/internal/rig"
 )
 
-// code returns libuv's machine code as the subject runs it.
-func (s *subject) code() []byte {
-	s.t.Helper()
-	memory, err := os.Open(fmt.Sprintf("/proc/%d/mem", s.PID()))
+// code returns libuv's machine code as a process runs it.
+func code(t *testing.T, pid int) []byte {
+	t.Helper()
+	memory, err := os.Open(fmt.Sprintf("/proc/%d/mem", pid))
 	if err != nil {
-		s.t.Fatal(err)
+		t.Fatal(err)
 	}
 	defer memory.Close()                  //nolint:errcheck // only read
-	process, _ := procfs.NewProc(s.PID()) // its memory has just been opened
+	process, _ := procfs.NewProc(pid) // its memory has just been opened
 	mappings, err := process.ProcMaps()
 	for _, m := range mappings {
 		if m.Perms.Execute && strings.Contains(m.Pathname, "/libuv.so") {
@@ -32,23 +32,29 @@ func (s *subject) code() []byte {
 			}
 		}
 	}
-	s.t.Fatalf("cannot read libuv's code: %v", err)
+	t.Fatalf("cannot read libuv's code: %v", err)
 	return nil
+}
+
+// eachMechanism runs a test with the flag for each way of attaching uprobes.
+func eachMechanism(t *testing.T, test func(t *testing.T, mechanism string)) {
+	t.Run("uprobe_multi", func(t *testing.T) { test(t, "--perf-uprobes=false") })
+	t.Run("perf events", func(t *testing.T) { test(t, "--perf-uprobes=true") })
 }
 
 func TestUprobesTouchOnlyTheWatchedAndGoWithTheAgent(t *testing.T) {
 	program := newBuild(t)
-	for _, mechanism := range []string{"--perf-uprobes=false", "--perf-uprobes=true"} {
+	eachMechanism(t, func(t *testing.T, mechanism string) {
 		watched, other := start(t, program), start(t, program)
-		clean := watched.code()
+		clean := code(t, watched.PID())
 		watched.watch(mechanism)
-		equal(t, "whether the watched code is clean", bytes.Equal(watched.code(), clean), false)
-		equal(t, "whether the other's code is clean", bytes.Equal(other.code(), clean), true)
+		equal(t, "whether the watched code is clean", bytes.Equal(code(t, watched.PID()), clean), false)
+		equal(t, "whether the other's code is clean", bytes.Equal(code(t, other.PID()), clean), true)
 
 		watched.agent.Signal(syscall.SIGKILL)
-		rig.Eventually(t, "the breakpoints to go", func() bool { return bytes.Equal(watched.code(), clean) })
+		rig.Eventually(t, "the breakpoints to go", func() bool { return bytes.Equal(code(t, watched.PID()), clean) })
 		watched.do("random")
-	}
+	})
 }
 
 // withoutAdmin runs the agent without CAP_SYS_ADMIN, and so mounts tracefs for it.

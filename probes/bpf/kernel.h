@@ -77,7 +77,7 @@ struct sched_entity {
 
 struct task_struct {
 	unsigned int __state;
-	unsigned int flags;
+	unsigned int flags, ptrace;
 	int pid, tgid;
 	u64 start_time, start_boottime, self_exec_id;
 	char comm[16];

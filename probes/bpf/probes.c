@@ -3,6 +3,7 @@
 // over one body. None changes anything in a watched process.
 #include "poll.h"
 #include "scan.h"
+#include "tracers.h"
 
 // The kernel lends its tracing helpers only to programs under a GPL-compatible licence.
 char licence[] SEC("license") = "Dual MIT/GPL";
@@ -81,6 +82,7 @@ int count_transfer(u64 *args)
 SEC("tp_btf/sched_switch")
 int on_switch(u64 *args)
 {
+	notice_tracer((struct task_struct *)args[1], (u8)args[0]);
 	switch_out((struct task_struct *)args[1], (u8)args[0]);
 	switch_in((struct task_struct *)args[2]);
 	return 0;
@@ -97,9 +99,11 @@ SEC("tp_btf/sched_process_fork")
 int on_fork(struct task_struct **args)
 {
 	struct task_struct *parent = args[0], *child = args[1];
+	bool is_thread = child->tgid == parent->tgid;
+	if (!is_thread)
+		inherit_tag(parent, child);
 	if (watch_everything)
 		return 0;
-	bool is_thread = child->tgid == parent->tgid;
 	struct thread *thread = thread_of(parent);
 	enum reach reach = thread ? thread->reach : NOT_CHOSEN;
 	if (watch_children && parent->tgid == agent_pid && !is_thread)
@@ -126,6 +130,7 @@ INLINE int leave_program(struct task_struct *task)
 SEC("tp_btf/sched_process_exec")
 int on_exec(struct task_struct **args)
 {
+	drop_tag(args[0]);
 	return leave_program(args[0]);
 }
 

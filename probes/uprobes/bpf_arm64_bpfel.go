@@ -167,6 +167,12 @@ type bpfPool struct {
 	}
 }
 
+type bpfProbed struct {
+	_    structs.HostLayout
+	Pid  uint64
+	File uint64
+}
+
 type bpfSheet struct {
 	_       structs.HostLayout
 	Address uint64
@@ -197,6 +203,13 @@ const (
 	bpfStepFINISH     bpfStep = 4
 )
 
+type bpfTag struct {
+	_       structs.HostLayout
+	Probed  bpfProbed
+	Noticed uint32
+	Stops   uint32
+}
+
 type bpfThread struct {
 	_            structs.HostLayout
 	Slot         uint32
@@ -208,25 +221,36 @@ type bpfThread struct {
 	_            [5]byte
 }
 
+type bpfTracedThread struct {
+	_       structs.HostLayout
+	Tag     bpfTag
+	Process uint32
+	Stopped uint32
+}
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	bpfMapGates        = "gates"
-	bpfMapLoops        = "loops"
-	bpfMapPools        = "pools"
-	bpfMapQueuedJobs   = "queued_jobs"
-	bpfMapRunningJobs  = "running_jobs"
-	bpfMapSheets       = "sheets"
-	bpfMapSpentGates   = "spent_gates"
-	bpfMapThreads      = "threads"
-	bpfProgOnJob       = "on_job"
-	bpfProgOnPhase     = "on_phase"
-	bpfVarBucketBounds = "bucket_bounds"
-	bpfVarHitCost      = "hit_cost"
-	bpfVarSomeState    = "some_state"
-	bpfVarSomeStep     = "some_step"
-	bpfVarThreshold    = "threshold"
+	bpfMapGates            = "gates"
+	bpfMapLoops            = "loops"
+	bpfMapPools            = "pools"
+	bpfMapQueuedJobs       = "queued_jobs"
+	bpfMapRunningJobs      = "running_jobs"
+	bpfMapSheets           = "sheets"
+	bpfMapSpentGates       = "spent_gates"
+	bpfMapTags             = "tags"
+	bpfMapThreads          = "threads"
+	bpfMapTracerNotices    = "tracer_notices"
+	bpfProgListTraced      = "list_traced"
+	bpfProgOnJob           = "on_job"
+	bpfProgOnPhase         = "on_phase"
+	bpfVarBucketBounds     = "bucket_bounds"
+	bpfVarHitCost          = "hit_cost"
+	bpfVarSomeState        = "some_state"
+	bpfVarSomeStep         = "some_step"
+	bpfVarSomeTracedThread = "some_traced_thread"
+	bpfVarThreshold        = "threshold"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -271,33 +295,37 @@ type bpfSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfProgramSpecs struct {
-	OnJob   *ebpf.ProgramSpec `ebpf:"on_job"`
-	OnPhase *ebpf.ProgramSpec `ebpf:"on_phase"`
+	ListTraced *ebpf.ProgramSpec `ebpf:"list_traced"`
+	OnJob      *ebpf.ProgramSpec `ebpf:"on_job"`
+	OnPhase    *ebpf.ProgramSpec `ebpf:"on_phase"`
 }
 
 // bpfMapSpecs contains maps before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
-	Gates       *ebpf.MapSpec `ebpf:"gates"`
-	Loops       *ebpf.MapSpec `ebpf:"loops"`
-	Pools       *ebpf.MapSpec `ebpf:"pools"`
-	QueuedJobs  *ebpf.MapSpec `ebpf:"queued_jobs"`
-	RunningJobs *ebpf.MapSpec `ebpf:"running_jobs"`
-	Sheets      *ebpf.MapSpec `ebpf:"sheets"`
-	SpentGates  *ebpf.MapSpec `ebpf:"spent_gates"`
-	Threads     *ebpf.MapSpec `ebpf:"threads"`
+	Gates         *ebpf.MapSpec `ebpf:"gates"`
+	Loops         *ebpf.MapSpec `ebpf:"loops"`
+	Pools         *ebpf.MapSpec `ebpf:"pools"`
+	QueuedJobs    *ebpf.MapSpec `ebpf:"queued_jobs"`
+	RunningJobs   *ebpf.MapSpec `ebpf:"running_jobs"`
+	Sheets        *ebpf.MapSpec `ebpf:"sheets"`
+	SpentGates    *ebpf.MapSpec `ebpf:"spent_gates"`
+	Tags          *ebpf.MapSpec `ebpf:"tags"`
+	Threads       *ebpf.MapSpec `ebpf:"threads"`
+	TracerNotices *ebpf.MapSpec `ebpf:"tracer_notices"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
-	BucketBounds *ebpf.VariableSpec `ebpf:"bucket_bounds"`
-	HitCost      *ebpf.VariableSpec `ebpf:"hit_cost"`
-	SomeState    *ebpf.VariableSpec `ebpf:"some_state"`
-	SomeStep     *ebpf.VariableSpec `ebpf:"some_step"`
-	Threshold    *ebpf.VariableSpec `ebpf:"threshold"`
+	BucketBounds     *ebpf.VariableSpec `ebpf:"bucket_bounds"`
+	HitCost          *ebpf.VariableSpec `ebpf:"hit_cost"`
+	SomeState        *ebpf.VariableSpec `ebpf:"some_state"`
+	SomeStep         *ebpf.VariableSpec `ebpf:"some_step"`
+	SomeTracedThread *ebpf.VariableSpec `ebpf:"some_traced_thread"`
+	Threshold        *ebpf.VariableSpec `ebpf:"threshold"`
 }
 
 // bpfObjects contains all objects after they have been loaded into the kernel.
@@ -320,14 +348,16 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
-	Gates       *ebpf.Map `ebpf:"gates"`
-	Loops       *ebpf.Map `ebpf:"loops"`
-	Pools       *ebpf.Map `ebpf:"pools"`
-	QueuedJobs  *ebpf.Map `ebpf:"queued_jobs"`
-	RunningJobs *ebpf.Map `ebpf:"running_jobs"`
-	Sheets      *ebpf.Map `ebpf:"sheets"`
-	SpentGates  *ebpf.Map `ebpf:"spent_gates"`
-	Threads     *ebpf.Map `ebpf:"threads"`
+	Gates         *ebpf.Map `ebpf:"gates"`
+	Loops         *ebpf.Map `ebpf:"loops"`
+	Pools         *ebpf.Map `ebpf:"pools"`
+	QueuedJobs    *ebpf.Map `ebpf:"queued_jobs"`
+	RunningJobs   *ebpf.Map `ebpf:"running_jobs"`
+	Sheets        *ebpf.Map `ebpf:"sheets"`
+	SpentGates    *ebpf.Map `ebpf:"spent_gates"`
+	Tags          *ebpf.Map `ebpf:"tags"`
+	Threads       *ebpf.Map `ebpf:"threads"`
+	TracerNotices *ebpf.Map `ebpf:"tracer_notices"`
 }
 
 func (m *bpfMaps) Close() error {
@@ -339,7 +369,9 @@ func (m *bpfMaps) Close() error {
 		m.RunningJobs,
 		m.Sheets,
 		m.SpentGates,
+		m.Tags,
 		m.Threads,
+		m.TracerNotices,
 	)
 }
 
@@ -347,23 +379,26 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
-	BucketBounds *ebpf.Variable `ebpf:"bucket_bounds"`
-	HitCost      *ebpf.Variable `ebpf:"hit_cost"`
-	SomeState    *ebpf.Variable `ebpf:"some_state"`
-	SomeStep     *ebpf.Variable `ebpf:"some_step"`
-	Threshold    *ebpf.Variable `ebpf:"threshold"`
+	BucketBounds     *ebpf.Variable `ebpf:"bucket_bounds"`
+	HitCost          *ebpf.Variable `ebpf:"hit_cost"`
+	SomeState        *ebpf.Variable `ebpf:"some_state"`
+	SomeStep         *ebpf.Variable `ebpf:"some_step"`
+	SomeTracedThread *ebpf.Variable `ebpf:"some_traced_thread"`
+	Threshold        *ebpf.Variable `ebpf:"threshold"`
 }
 
 // bpfPrograms contains all programs after they have been loaded into the kernel.
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfPrograms struct {
-	OnJob   *ebpf.Program `ebpf:"on_job"`
-	OnPhase *ebpf.Program `ebpf:"on_phase"`
+	ListTraced *ebpf.Program `ebpf:"list_traced"`
+	OnJob      *ebpf.Program `ebpf:"on_job"`
+	OnPhase    *ebpf.Program `ebpf:"on_phase"`
 }
 
 func (p *bpfPrograms) Close() error {
 	return _BpfClose(
+		p.ListTraced,
 		p.OnJob,
 		p.OnPhase,
 	)

@@ -4,17 +4,27 @@ import (
 	"encoding/binary"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/loopscope/loopscope/instrument"
 )
 
 // Target is the libuv of one process, and the instructions to probe in it.
 type Target struct {
 	PID int
-	// File holds libuv's code. It is needed only until Attach returns.
+	// File holds libuv's code.
 	File  *os.File
 	Sites []Site
 	// Pool is needed only for timing jobs.
 	Pool PoolLayout
+}
+
+// probed identifies the process and its file. Containers see one file on different devices, so
+// its size and inode number stand for it.
+func (t *Target) probed() (bpfProbed, error) {
+	var file unix.Stat_t
+	err := unix.Fstat(int(t.File.Fd()), &file)
+	return bpfProbed{Pid: uint64(t.PID), File: uint64(file.Size)<<32 | uint64(uint32(file.Ino))}, os.NewSyscallError("fstat", err)
 }
 
 // Site is an instruction to probe.

@@ -2,7 +2,7 @@
 // Its caller reads the library's code, and says which instructions to probe.
 package uprobes
 
-//go:generate go tool bpf2go -cc clang-14 -strip llvm-strip-14 -target amd64,arm64 bpf ../bpf/uprobes/uprobes.c -- -Wall -Werror -fdebug-compilation-dir=.
+//go:generate go tool bpf2go -cc clang-14 -strip llvm-strip-14 -target amd64,arm64 -type probed -type tag -type traced_thread bpf ../bpf/uprobes/uprobes.c -- -Wall -Werror -fdebug-compilation-dir=.
 
 import (
 	"encoding/binary"
@@ -31,6 +31,7 @@ type Uprobes struct {
 	objects bpfObjects
 	multi   bool
 	spent   *ringbuf.Reader
+	tracers *tracers
 	mapped  [][]byte
 	windows atomic.Uint64
 }
@@ -55,6 +56,10 @@ func Load(base *probes.Probes, perfEvents bool) (*Uprobes, error) {
 			return nil, err
 		}
 	}
+	var err error
+	if u.tracers, err = watchTracers(&u.objects); err != nil {
+		return nil, errors.Join(err, u.Close())
+	}
 	if err := u.makeGates(); err != nil {
 		return nil, errors.Join(err, u.Close())
 	}
@@ -67,9 +72,7 @@ func (u *Uprobes) load(base *probes.Probes, attach ebpf.AttachType) error {
 	if err != nil {
 		return err
 	}
-	for _, program := range spec.Programs {
-		program.AttachType = attach
-	}
+	spec.Programs[bpfProgOnPhase].AttachType, spec.Programs[bpfProgOnJob].AttachType = attach, attach
 	shared, err := base.Lend(spec)
 	if err == nil {
 		err = spec.LoadAndAssign(&u.objects, &ebpf.CollectionOptions{MapReplacements: shared})
@@ -108,7 +111,7 @@ func (u *Uprobes) makeGates() error {
 		return err
 	}
 	for i := range gates {
-		g := &Gate{uprobes: u, number: uint8(i), raw: &gates[i], spent: make(chan struct{}, 1)}
+		g := &Gate{uprobes: u, number: uint8(i), raw: &gates[i], spent: make(chan struct{}, 1), evicted: make(chan *TracedError, 1)}
 		if i < len(pools) {
 			g.pool, u.Jobs = &pools[i], append(u.Jobs, g)
 		} else {
@@ -153,6 +156,9 @@ func (u *Uprobes) Close() error {
 	var errs []error
 	if u.spent != nil {
 		errs = append(errs, u.spent.Close())
+	}
+	if u.tracers != nil {
+		errs = append(errs, u.tracers.close())
 	}
 	for _, memory := range u.mapped {
 		errs = append(errs, unix.Munmap(memory))

@@ -1,6 +1,7 @@
 package libuv
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
@@ -30,13 +31,13 @@ func (t *phaseTimer) admit(l *Loop) {
 		l.beginWindow(probes.Now())
 	}
 	if !t.started {
-		t.started, t.note = true, waitingForGate
-		p.watcher.windows.Go(func() { p.time(t, phasePolicy, p.watcher.phases, p.turned, p.library.RunError) })
+		t.started = true
+		p.watcher.windows.Go(func() { p.time(t, phasePolicy, p.watcher.phases, p.turned, p.library.PhaseTarget, p.library.RunError) })
 	}
 }
 
 func (t *phaseTimer) begin(gate *uprobes.Gate, now probes.Time) {
-	t.gate, t.note = gate, waitingForGate
+	t.gate, t.note = gate, ""
 	for _, l := range t.process.loops {
 		if l.state != nil {
 			l.beginWindow(now)
@@ -136,8 +137,9 @@ func (l *Loop) fillPhases(s *instrument.Snapshot, now probes.Time) {
 	case now.Sub(l.coverage.until) >= fillEvery:
 		l.fillGap(now)
 	}
-	if s.PhaseShare = l.coverage.share(); s.PhaseShare == 0 {
-		s.PhaseNote = l.process.phases.note
+	s.PhaseShare, s.PhaseNote = l.coverage.share(), l.process.phases.note
+	if s.PhaseShare == 0 {
+		s.PhaseNote = cmp.Or(s.PhaseNote, waitingForGate)
 		return
 	}
 	for i := range l.passes.total {

@@ -80,7 +80,7 @@ func (p *process) findLibrary() bool {
 	w := p.watcher
 	return p.locked(func() {
 		p.pool.visible = p.library.QueueVisible()
-		w.windows.Go(func() { p.time(&p.jobs, jobPolicy, w.jobs, p.stirred, p.library.PoolError) })
+		w.windows.Go(func() { p.time(&p.jobs, jobPolicy, w.jobs, p.stirred, p.library.JobTarget, p.library.PoolError) })
 	})
 }
 

@@ -35,7 +35,7 @@ func (s *seats) add(gates []*uprobes.Gate) {
 
 // attach waits for a gate and attaches it. Where gates are scarce, a process asks for one only
 // once it is active. It returns neither a gate nor an error if the process ends meanwhile.
-func (s *seats) attach(p *process, active chan struct{}) (*uprobes.Gate, error) {
+func (s *seats) attach(p *process, target *uprobes.Target, active chan struct{}) (*uprobes.Gate, error) {
 	if int(s.asking.Add(1)) > len(s.free) {
 		s.asking.Add(-1)
 		select {
@@ -65,24 +65,11 @@ func (s *seats) attach(p *process, active chan struct{}) (*uprobes.Gate, error) 
 		return nil, nil
 	}
 	var err error
-	if p.watcher.attaching.charge(func() { err = p.attach(gate, s) }); err != nil {
+	if p.watcher.attaching.charge(func() { err = gate.Attach(target) }); err != nil {
 		s.free <- gate
 		return nil, err
 	}
 	return gate, nil
-}
-
-func (p *process) attach(gate *uprobes.Gate, s *seats) error {
-	find := p.library.JobTarget
-	if s == p.watcher.phases {
-		find = p.library.PhaseTarget
-	}
-	target, err := find()
-	if err != nil {
-		return err
-	}
-	defer target.File.Close() //nolint:errcheck // only read
-	return gate.Attach(target)
 }
 
 func (s *seats) take(p *process) *uprobes.Gate {

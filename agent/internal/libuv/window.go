@@ -52,89 +52,113 @@ type timer interface {
 
 // time opens one window after another, for as long as the process is watched. active has a value
 // when there is something to time. unable says why this build cannot be timed.
-func (p *process) time(t timer, policy policy, seats *seats, active chan struct{}, unable error) {
+func (p *process) time(t timer, policy policy, seats *seats, active chan struct{}, find func() (*uprobes.Target, error), unable error) {
 	if unable != nil {
 		p.locked(func() { t.fail(fmt.Errorf("in this build of libuv, %w", unable)) })
 		return
 	}
-	uprobes, err := p.watcher.uprobes()
+	programs, err := p.watcher.uprobes()
 	if err != nil {
 		p.locked(func() { t.fail(err) })
 		return
 	}
-	p.locked(func() { p.uprobes = uprobes })
+	p.locked(func() { p.uprobes = programs })
 
 	// A quiet process soon saves up the rest, and a hot one should not pay for a whole second's worth.
-	for savings := policy.steady / 4; ; {
-		gate, err := seats.attach(p, active)
-		rest := retryAfter
-		switch {
-		case gate != nil:
-			var spent bool
-			if rest, spent = p.runWindow(t, gate, seats, policy, savings); spent {
-				savings = policy.window
-			}
-		case err == nil || errors.Is(err, os.ErrNotExist) || errors.Is(err, unix.ESRCH):
-			return // the process has gone
-		default:
-			p.locked(func() { t.fail(err) })
+	for savings := policy.steady / 4; p.alive.Err() == nil; {
+		var rest time.Duration
+		target, err := find()
+		if err == nil {
+			rest, err = p.runWindow(t, target, seats, active, policy, savings)
+			_ = target.File.Close() // only read
 		}
-		if !p.sleep(rest) {
-			return
+		if errors.Is(err, os.ErrNotExist) || errors.Is(err, unix.ESRCH) {
+			return // the process has gone
+		}
+		if err != nil {
+			p.locked(func() { t.fail(err) })
+			p.awaitRetry(err)
+		} else if rest > 0 {
+			savings = policy.window
+			p.sleep(rest)
 		}
 	}
 }
 
-// runWindow times the process until the gate is spent or wanted elsewhere, and gives it back.
-// It returns the rest that pays for the window's hits.
-func (p *process) runWindow(t timer, gate *uprobes.Gate, seats *seats, policy policy, savings int) (rest time.Duration, spent bool) {
-	var paid uint64
-	if p.locked(func() {
+// awaitRetry returns when it is worth attaching again after a failure, or the process has ended.
+func (p *process) awaitRetry(failure error) {
+	var traced *uprobes.TracedError
+	if !errors.As(failure, &traced) {
+		p.sleep(retryAfter)
+		return
+	}
+	for p.alive.Err() == nil && traced.Lasts() {
+		p.sleep(uprobes.RecheckEvery)
+	}
+}
+
+// runWindow takes a gate, times the process until that is spent, wanted elsewhere or evicted by a
+// tracer, and gives it back. If it was spent, it returns the rest that pays for the window's hits.
+func (p *process) runWindow(t timer, target *uprobes.Target, seats *seats, active chan struct{}, policy policy, savings int) (rest time.Duration, err error) {
+	gate, err := seats.attach(p, target, active)
+	if gate == nil {
+		return 0, err
+	}
+	p.locked(func() {
 		gate.Open(time.Second/time.Duration(policy.steady), savings)
 		t.begin(gate, probes.Now())
-	}) {
-		if spent = p.hold(gate, seats); spent {
-			// What came before the last window's worth was within the steady allowance.
-			paid = gate.Hits() - min(gate.Hits(), uint64(policy.window*policy.hits))
-			p.drain(t, gate)
-		}
-		p.locked(func() { t.end(probes.Now()) })
+	})
+	spent, err := p.hold(gate, seats)
+	// What came before the last window's worth was within the steady allowance.
+	paid := gate.Hits() - min(gate.Hits(), uint64(policy.window*policy.hits))
+	if spent {
+		err = p.drain(t, gate)
 	}
+	p.locked(func() { t.end(probes.Now()) })
 	gate.Shut()
-	p.watcher.attaching.charge(func() { _ = gate.Detach() }) // closing a descriptor does not fail
+	p.watcher.attaching.charge(gate.Detach)
 	if spent {
 		rest = jitter(min(time.Duration(gate.Hits()-paid)*time.Second/hitsPerSecond, longestRest))
 	}
 	seats.free <- gate
-	return rest, spent
+	return rest, err
 }
 
-func (p *process) hold(gate *uprobes.Gate, seats *seats) (spent bool) {
+func (p *process) hold(gate *uprobes.Gate, seats *seats) (spent bool, err error) {
 	var wanted chan struct{}
 	for served := time.After(tenure); ; {
 		select {
 		case <-gate.Spent():
-			return true
+			return true, nil
+		case err := <-gate.Evicted():
+			return false, err
 		case <-served:
 			wanted = seats.wanted
 		case <-wanted:
-			return false
+			return false, nil
 		case <-p.alive.Done():
-			return false
+			return false, nil
 		}
 	}
 }
 
 // drain waits for what a spent gate has admitted, for as long as the longest rest can pay for it.
-func (p *process) drain(t timer, gate *uprobes.Gate) {
+func (p *process) drain(t timer, gate *uprobes.Gate) error {
 	limit := gate.Hits() + uint64(longestRest/time.Second*hitsPerSecond)
-	for pause, waited := time.Millisecond, time.Duration(0); gate.Hits() < limit && waited < longestRest; pause = min(2*pause, 32*time.Millisecond) {
+	deadline := time.Now().Add(longestRest)
+	for pause := time.Millisecond; gate.Hits() < limit && time.Now().Before(deadline); pause = min(2*pause, 32*time.Millisecond) {
 		draining := false
-		if p.locked(func() { draining = t.draining() }); !draining || !p.sleep(pause) {
-			return
+		p.locked(func() { draining = t.draining() })
+		if !draining {
+			break
 		}
-		waited += pause
+		select {
+		case err := <-gate.Evicted():
+			return err
+		case <-time.After(pause):
+		}
 	}
+	return nil
 }
 
 // sleep reports false if the process ends meanwhile.

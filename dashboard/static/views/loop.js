@@ -157,8 +157,9 @@ function phases(loop, reader, stall) {
     name, stuck: !!stall && (stall.phase ?? loop.phase) === name,
     share: loop.phases?.[name] && wall ? sum(reader.phases[name] ?? []) / wall : undefined,
   }));
-  const note = timed.length
-    ? timed.some(([, phase]) => phase.estimated) && 'Estimated from samples, to keep the cost to the program low.'
+  const estimated = timed.some(([, phase]) => phase.estimated) && 'Estimated from samples, to keep the cost to the program low.';
+  const note = timed.length && !loop.phase_note
+    ? estimated
     : `Phases are not measured: ${loop.phase_note ?? 'run loopscope doctor to see what this host allows'}.`;
   const active = loop.now && loop.liveness !== 'exited' && loop.handles && `Active now: ${plural(sum(Object.values(loop.handles)), 'handle')}, ${plural(sum(Object.values(loop.requests ?? {})), 'request')}.`;
   return [cycle(stops, utilization), h('p', { class: 'muted tip' }, active, ' ', note)];

@@ -166,6 +166,9 @@ static void on_input(uv_poll_t *handle, int status, int events) {
     for (int i = 0; i < 12; i++) uv_sem_post(&release);
   } else if (!strcmp(command, "random")) {
     draw_random();
+  } else if (!strcmp(command, "fork") && !fork()) {
+    printf("forked %d\n", getpid());
+    for (;;) pause();
   }
 }
 

@@ -113,6 +113,7 @@ const commands = {
     resolver.close();
     return truth;
   },
+  random: () => promisify(crypto.randomFill)(Buffer.alloc(1)).then(() => ({})),
   async others(addon) {
     require(addon);
     await promisify(zlib.deflateRaw)('text');

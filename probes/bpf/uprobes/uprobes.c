@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The programs behind the uprobes on libuv. Neither changes anything in a watched process.
+// The programs behind the uprobes on libuv. None changes anything in a watched process.
+#include "../tracers.h"
 #include "jobs.h"
 #include "phases.h"
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
-// These put the enums into the object, for the Go that is generated from it.
+// These put the types into the object, for the Go that is generated from it.
 enum gate_state some_state;
 enum step some_step;
 
@@ -52,5 +53,26 @@ int on_job(struct registers *regs)
 	case FINISH:
 		finish(pool, now);
 	}
+	return 0;
+}
+
+struct traced_thread {
+	struct tag tag;
+	u32 process; // the kernel's id of it
+	u32 stopped;
+} *some_traced_thread;
+
+// Writes a record for each traced thread of a tagged process.
+SEC("iter/task")
+int list_traced(struct bpf_iter__task *at)
+{
+	struct task_struct *task = at->task;
+	if (!task || !task->ptrace || task->flags & PF_EXITING)
+		return 0;
+	struct tag *tag = tag_of(task);
+	if (!tag)
+		return 0;
+	struct traced_thread thread = {*tag, task->tgid, (task->__state & TASK_TRACED) != 0};
+	bpf_seq_write(at->meta->seq, &thread, sizeof(thread));
 	return 0;
 }

@@ -2,9 +2,11 @@ package decode
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -67,5 +69,7 @@ func (l *Library) target(sites map[uint64]uprobes.Site) (*uprobes.Target, error)
 		site.Stepped = code.Stepped(runtime.GOARCH, analyzed[:])
 		target.Sites = append(target.Sites, site)
 	}
+	// Uprobes are removed in this order, and a debugger most wants the entries to functions.
+	slices.SortFunc(target.Sites, func(a, b uprobes.Site) int { return cmp.Compare(a.Step, b.Step) })
 	return target, nil
 }
