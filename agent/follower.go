@@ -7,6 +7,8 @@ import (
 
 	"github.com/loopscope/loopscope/agent/internal/identity"
 	"github.com/loopscope/loopscope/agent/internal/libuv"
+	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
+	"github.com/loopscope/loopscope/agent/internal/runtimes/node"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
 )
@@ -111,7 +113,11 @@ func (f *follower) mayBeHousekeeping() bool {
 func (f *follower) show() {
 	f.shown = true
 	if f.reports() && !isClosed(f.over) {
-		f.libuv = f.agent.libuv.Join(f.loop, f.identity(), f.process.stacks)
+		var embedder decode.Embedder
+		if f.process.who.Runtime == identity.Node {
+			embedder = node.Libuv{}
+		}
+		f.libuv = f.agent.libuv.Join(f.loop, f.identity(), f.process.stacks, embedder)
 	}
 	f.observe(probes.Now(), time.Now())
 	for _, notice := range f.early {

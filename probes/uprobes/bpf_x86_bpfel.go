@@ -131,15 +131,20 @@ type bpfPool struct {
 	Window  uint64
 	Queue   uint64
 	Threads uint64
-	Node    struct {
-		_     structs.HostLayout
-		Start uint64
-		Size  uint64
-	}
-	NapiVtable struct {
-		_     structs.HostLayout
-		Start uint64
-		Size  uint64
+	Layout  struct {
+		_       structs.HostLayout
+		Runtime struct {
+			_     structs.HostLayout
+			Start uint64
+			Size  uint64
+		}
+		VtableOffset  int64
+		WrapperVtable struct {
+			_     structs.HostLayout
+			Start uint64
+			Size  uint64
+		}
+		FunctionOffset int64
 	}
 	Submitted   uint64
 	Timed       uint64

@@ -63,8 +63,19 @@ const (
 type PoolLayout struct {
 	// Queue and Threads are libuv's queue of jobs and its count of threads.
 	Queue, Threads uint64
-	// Node is where Node's own code and data are, and NapiVtable the vtable of an addon's work.
-	Node, NapiVtable Range
+	Work           WorkLayout
+}
+
+// WorkLayout tells apart the work of a runtime that runs all of it through one function. There,
+// each uv_work_t is part of an object whose class says what the work is. Offsets count from the uv_work_t.
+type WorkLayout struct {
+	// Runtime is where the runtime's own code and data are.
+	Runtime Range
+	// VtableOffset is where the object points to its vtable.
+	VtableOffset int64
+	// WrapperVtable is that of a class that only calls the function at FunctionOffset.
+	WrapperVtable  Range
+	FunctionOffset int64
 }
 
 // Range is a range of addresses.

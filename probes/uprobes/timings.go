@@ -24,6 +24,7 @@ type Sheet struct {
 var (
 	_ [unsafe.Sizeof(Sheet{})]byte      = [unsafe.Sizeof(bpfSheet{})]byte{}
 	_ [unsafe.Sizeof(probes.Key{})]byte = [unsafe.Sizeof(bpfSheetKey{})]byte{}
+	_ [unsafe.Sizeof(WorkLayout{})]byte = [unsafe.Sizeof(bpfPool{}.Layout)]byte{}
 	_ [unsafe.Sizeof(JobTimes{})]byte   = [2 * unsafe.Sizeof(bpfPool{}.Queued)]byte{}
 )
 
@@ -58,8 +59,7 @@ type JobTimes [2 * len(JobKinds)]instrument.Histogram
 
 func (g *Gate) preparePool(layout *PoolLayout) {
 	*g.pool = bpfPool{Window: g.uprobes.windows.Add(1), Queue: layout.Queue, Threads: layout.Threads}
-	g.pool.Node.Start, g.pool.Node.Size = layout.Node.Start, layout.Node.Size
-	g.pool.NapiVtable.Start, g.pool.NapiVtable.Size = layout.NapiVtable.Start, layout.NapiVtable.Size
+	*(*WorkLayout)(unsafe.Pointer(&g.pool.Layout)) = layout.Work
 }
 
 // JobTimes returns what a gate for jobs has timed in this window. It changes as jobs run.

@@ -16,10 +16,11 @@ import (
 
 // process is a watched process, from its first loop's joining until its last loop leaves.
 type process struct {
-	watcher *Watcher
-	program probes.Program
-	alive   context.Context
-	cancel  context.CancelFunc
+	watcher  *Watcher
+	program  probes.Program
+	embedder decode.Embedder
+	alive    context.Context
+	cancel   context.CancelFunc
 	// turned and stirred have a value once a libuv loop, or the pool, has done something.
 	turned, stirred chan struct{}
 
@@ -43,8 +44,8 @@ type process struct {
 	pool    pool
 }
 
-func newProcess(w *Watcher, program probes.Program) *process {
-	p := &process{watcher: w, program: program, turned: make(chan struct{}, 1), stirred: make(chan struct{}, 1)}
+func newProcess(w *Watcher, program probes.Program, embedder decode.Embedder) *process {
+	p := &process{watcher: w, program: program, embedder: embedder, turned: make(chan struct{}, 1), stirred: make(chan struct{}, 1)}
 	p.phases.process, p.jobs.process, p.pool.process = p, p, p
 	p.alive, p.cancel = context.WithCancel(w.stopping)
 	p.looking.Store(true)
@@ -74,7 +75,7 @@ func (p *process) start(open func() (*unwind.Process, error)) {
 
 // findLibrary reports whether the process has a libuv, and if so starts to time its jobs.
 func (p *process) findLibrary() bool {
-	if p.library = decode.Find(p.stacks, p.program.PID); p.library == nil {
+	if p.library = decode.Find(p.stacks, p.program.PID, p.embedder); p.library == nil {
 		return false
 	}
 	w := p.watcher

@@ -79,22 +79,23 @@ func New(options Options) *Watcher {
 }
 
 // Join takes up a loop, which need not be libuv's. The caller must not release it before
-// [Loop.Leave] or [Watcher.Stop]. open opens its process, and may block.
-func (w *Watcher) Join(base *probes.Loop, id instrument.Identity, open func() (*unwind.Process, error)) *Loop {
+// [Loop.Leave] or [Watcher.Stop]. open opens its process, and may block. embedder is the
+// process's runtime if that is built on libuv, and otherwise nil.
+func (w *Watcher) Join(base *probes.Loop, id instrument.Identity, open func() (*unwind.Process, error), embedder decode.Embedder) *Loop {
 	if w.stopping.Err() != nil {
 		return nil
 	}
 	p := w.processes[base.Program]
 	first := p == nil
 	if first {
-		p = newProcess(w, base.Program)
+		p = newProcess(w, base.Program, embedder)
 		w.processes[base.Program], w.round = p, nil
 	}
 	l := &Loop{process: p, base: base, identity: id}
 	p.locked(func() { p.loops = append(p.loops, l) })
 	if first {
 		go p.start(open)
-		if id.Runtime == instrument.RuntimeNode { // its symbols take as long to read as the uprobes to load
+		if embedder != nil { // it has libuv, so the uprobes can load while its symbols are read
 			w.windows.Go(func() { _, _ = w.uprobes() })
 		}
 	}

@@ -12,13 +12,18 @@ enum { REQUEST_TYPE = 8, REQUEST_LOOP = 64, WORK_CALLBACK = 72, FS_JOB = 336, WO
 enum { JOB_LINK = 24 };
 enum { UV__WORK_FAST_IO = 1, UV__WORK_SLOW_IO };
 
-// Where Node's ThreadPoolWork has its vtable, and Node-API's its function, from the request.
-enum { NODE_VTABLE = -16, NAPI_EXECUTE = 152 };
-
 #define WORK_SLOTS 32
 
 struct range {
 	u64 start, size;
+};
+
+// As WorkLayout in Go.
+struct work_layout {
+	struct range runtime;
+	s64 vtable_offset;
+	struct range wrapper_vtable;
+	s64 function_offset;
 };
 
 struct work_count {
@@ -29,7 +34,7 @@ struct work_count {
 struct pool {
 	u64 window;
 	u64 queue, threads; // where libuv's variables are, or zero
-	struct range node, napi_vtable;
+	struct work_layout layout;
 
 	u64 submitted, timed;
 	s64 unfinished[2]; // of the timed jobs: other jobs, and lookups
@@ -99,12 +104,13 @@ INLINE void note_depth(struct pool *pool)
 		pool->peak = depth;
 }
 
-// Node runs all its work through one function, so there the object's class tells what it is.
+// Counts user work by its function, or by its class where a runtime has one function for all.
 INLINE void count_work(struct pool *pool, u64 request, u64 function)
 {
-	u64 vtable = USER(u64, request + NODE_VTABLE);
-	if (within(&pool->node, function) && within(&pool->node, vtable))
-		function = within(&pool->napi_vtable, vtable) ? USER(u64, request + NAPI_EXECUTE) : vtable;
+	struct work_layout *layout = &pool->layout;
+	u64 vtable = USER(u64, request + layout->vtable_offset);
+	if (within(&layout->runtime, function) && within(&layout->runtime, vtable))
+		function = within(&layout->wrapper_vtable, vtable) ? USER(u64, request + layout->function_offset) : vtable;
 	for (int i = 0; i < WORK_SLOTS; i++) {
 		if (!pool->work[i].address)
 			pool->work[i].address = function;

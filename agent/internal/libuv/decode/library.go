@@ -17,24 +17,34 @@ type Library struct {
 	process *unwind.Process
 	module  *unwind.Module
 	memory  io.ReaderAt
-	// node is where Node's own code and data are, and napiVtable the vtable of an addon's work.
-	node, napiVtable uprobes.Range
+	// embedder is nil unless a known runtime embeds the library. work is then its layout.
+	embedder Embedder
+	work     uprobes.WorkLayout
 }
 
-func mayHoldLibuv(m *unwind.Module) bool {
-	name := path.Base(m.Path)
-	return m.Main || strings.HasPrefix(name, "libuv") || strings.HasPrefix(name, "libnode") || strings.Contains(m.Path, "loop/")
+// Embedder is a runtime that is built on libuv, and runs work of its own in the thread pool.
+type Embedder interface {
+	// IsRuntimeLibrary reports whether a shared library is the runtime's, and so may hold libuv.
+	IsRuntimeLibrary(file string) bool
+	// WorkLayout says how to tell the runtime's kinds of work apart, if the module is the runtime's.
+	WorkLayout(module *unwind.Module) (uprobes.WorkLayout, bool)
+	// NameWork names the work that a function or a vtable belongs to, by its file and its mangled
+	// symbol. Known code may have the name "", if it says nothing of the work.
+	NameWork(file, symbol string) (name string, known bool)
 }
 
-// Find returns a process's libuv, or nil if it has none.
-func Find(process *unwind.Process, pid int) *Library {
-	l := &Library{pid: pid, process: process, memory: target.Memory(pid)}
-	for _, m := range process.Modules(mayHoldLibuv) {
+// Find returns a process's libuv, or nil if it has none. The embedder may be nil.
+func Find(process *unwind.Process, pid int, embedder Embedder) *Library {
+	l := &Library{pid: pid, process: process, memory: target.Memory(pid), embedder: embedder}
+	for _, m := range process.Modules(l.mayBeIn) {
 		if _, ok := m.Lookup("uv_run"); ok && l.module == nil {
 			l.module = m
 		}
-		if vtable, ok := m.Lookup("_ZTVN12_GLOBAL__N_16uvimpl4WorkE"); ok {
-			l.node, l.napiVtable = uprobes.Range{Start: m.Bias, Size: m.End()}, uprobes.Range{Start: m.Bias + vtable.Address, Size: vtable.Size}
+		if embedder == nil {
+			continue
+		}
+		if layout, ok := embedder.WorkLayout(m); ok {
+			l.work = layout
 		}
 	}
 	if l.module == nil {
@@ -42,4 +52,13 @@ func Find(process *unwind.Process, pid int) *Library {
 	}
 	l.Build = buildOf(l.module.File)
 	return l
+}
+
+// mayBeIn spares Find the reading of every module. uvloop and its like link libuv into one in a
+// folder of their name.
+func (l *Library) mayBeIn(m *unwind.Module) bool {
+	if m.Main || strings.HasPrefix(path.Base(m.Path), "libuv") || strings.Contains(m.Path, "loop/") {
+		return true
+	}
+	return l.embedder != nil && l.embedder.IsRuntimeLibrary(m.Path)
 }

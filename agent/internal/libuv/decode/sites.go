@@ -43,7 +43,7 @@ func (l *Library) JobTarget() (*uprobes.Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	target.Pool = uprobes.PoolLayout{Node: l.node, NapiVtable: l.napiVtable}
+	target.Pool.Work = l.work
 	if v := p.variables; v != nil {
 		target.Pool.Queue, target.Pool.Threads = l.module.Bias+v.queue, l.module.Bias+v.threads
 	}

@@ -1,8 +1,6 @@
 package decode
 
 import (
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,32 +8,13 @@ import (
 	"github.com/loopscope/loopscope/instrument"
 )
 
-// nodeWork finds what a job is in the mangled name of one of Node's classes, such as PBKDF2 in
-// DeriveBitsJob<PBKDF2Traits>. The first that matches wins.
-var nodeWork = []*regexp.Regexp{
-	regexp.MustCompile(`^_Z[A-Z]+4node.*?\d(Zlib|Brotli|Zstd)`),
-	regexp.MustCompile(`^_Z[A-Z]+4node6crypto.*?_\d+([A-Z][A-Za-z0-9]*?)Traits`),
-	regexp.MustCompile(`^_Z[A-Z]+4node6crypto\d+([A-Z][A-Za-z0-9]*?)Traits`),
-	regexp.MustCompile(`^_Z[A-Z]+4node(?:\d+[a-z]+|12_GLOBAL__N_1)?\d+([A-Z][A-Za-z0-9]*?)Job`),
-}
-
-func nameNodeWork(symbol string) string {
-	for _, pattern := range nodeWork {
-		if match := pattern.FindStringSubmatch(symbol); match != nil {
-			return strings.ToLower(match[1])
-		}
-	}
-	return ""
-}
-
 // nameWork names user work by a function or a vtable of its own. It returns "" if nothing tells.
-func nameWork(m *unwind.Module, address uint64) string {
-	if strings.HasSuffix(m.Path, ".node") {
-		return path.Base(m.Path)
-	}
+func (l *Library) nameWork(m *unwind.Module, address uint64) string {
 	site := m.Site(address)
-	if name := nameNodeWork(site.Symbol); name != "" || strings.Contains(site.Symbol, "ThreadPoolWork") || strings.Contains(site.Symbol, "uvimpl") {
-		return name
+	if l.embedder != nil {
+		if name, known := l.embedder.NameWork(m.Path, site.Symbol); known {
+			return name
+		}
 	}
 	return strings.TrimPrefix(site.Function, "vtable for ")
 }
@@ -47,7 +26,7 @@ func (l *Library) NameWork(address uint64) string {
 	if holder == nil {
 		return ""
 	}
-	return nameWork(holder, address-holder.Bias)
+	return l.nameWork(holder, address-holder.Bias)
 }
 
 // Activity is what a stack says of a thread's part in the pool.
@@ -92,7 +71,7 @@ func (l *Library) ActivityOf(frames []unwind.NativeFrame) Activity {
 	activity := Activity{Worker: true, Job: instrument.JobWork}
 	for _, f := range slices.Backward(job) {
 		if activity.Work == "" && f.Symbol != "uv__queue_work" {
-			activity.Work = nameWork(f.Module, f.Address-1)
+			activity.Work = l.nameWork(f.Module, f.Address-1)
 		}
 	}
 	return activity
