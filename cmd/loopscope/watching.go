@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loopscope/loopscope/agent"
-	"github.com/loopscope/loopscope/cmd/loopscope/internal/doctor"
 	"github.com/loopscope/loopscope/cmd/loopscope/internal/console"
+	"github.com/loopscope/loopscope/cmd/loopscope/internal/doctor"
 	"github.com/loopscope/loopscope/cmd/loopscope/internal/launch"
 	"github.com/loopscope/loopscope/cmd/loopscope/internal/report"
 	"github.com/loopscope/loopscope/instrument"
