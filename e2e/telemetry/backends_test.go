@@ -54,8 +54,8 @@ func awaitListener(t *testing.T, addresses ...string) {
 }
 
 // startCollector runs deploy/collector.yaml with the receiver as all its back ends.
-func startCollector(t *testing.T, receiver *otlptest.Receiver) *rig.Process {
-	cmd := rig.Command(rig.Tool(t, "backends/otelcol"), "--config", deployed("collector.yaml"))
+func startCollector(t *testing.T, receiver *otlptest.Receiver, flags ...string) *rig.Process {
+	cmd := rig.Command(rig.Tool(t, "backends/otelcol"), append([]string{"--config", deployed("collector.yaml")}, flags...)...)
 	cmd.Env = append(cmd.Env, "TRACES_ENDPOINT="+receiver.URL, "METRICS_ENDPOINT="+receiver.URL, "LOGS_ENDPOINT="+receiver.URL)
 	collector := rig.Start(t, cmd)
 	awaitListener(t, "127.0.0.1:4317", "127.0.0.1:4318")

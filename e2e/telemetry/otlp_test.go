@@ -114,6 +114,26 @@ func TestEveryBriefProcessIsExportedOnce(t *testing.T) {
 	})
 }
 
+// The processor takes any move of a series' start for a reset, and then counts its total again.
+func TestCollectorsDeltasAddUp(t *testing.T) {
+	isolated(t, func() {
+		receiver := otlptest.Start(t)
+		collector := startCollector(t, receiver, "--config", "testdata/deltas.yaml")
+		l, _ := runService(t, "OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318", "OTEL_METRIC_EXPORT_INTERVAL=50")
+		rig.Eventually(t, "ten exports", func() bool { return len(receiver.Points("eventloop.iterations")) >= 10 })
+		stall := stallAndExit(t, l)
+		collector.Stop()
+
+		var iterations float64
+		for _, p := range receiver.Points("eventloop.iterations", "eventloop.id", stall.Loop) {
+			iterations += p.Value
+		}
+		loops := l.Report().Loops
+		summary := loops[slices.IndexFunc(loops, func(s instrument.Summary) bool { return s.Loop == stall.Loop })]
+		equal(t, "iterations", iterations, float64(summary.Iterations))
+	})
+}
+
 func TestJaegerFindsTheStallByServiceName(t *testing.T) {
 	isolated(t, func() {
 		api := startJaeger(t)

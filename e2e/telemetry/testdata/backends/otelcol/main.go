@@ -1,11 +1,12 @@
 // Command otelcol is an OpenTelemetry Collector with just the components that
-// deploy/collector.yaml names.
+// deploy/collector.yaml names, and cumulativetodelta.
 package main
 
 import (
 	"errors"
 	"os"
 
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/cumulativetodeltaprocessor"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/provider/envprovider"
@@ -36,7 +37,7 @@ func main() {
 func factories() (f otelcol.Factories, err error) {
 	var errs [3]error
 	f.Receivers, errs[0] = otelcol.MakeFactoryMap(otlpreceiver.NewFactory())
-	f.Processors, errs[1] = otelcol.MakeFactoryMap[processor.Factory](memorylimiterprocessor.NewFactory(), batchprocessor.NewFactory())
+	f.Processors, errs[1] = otelcol.MakeFactoryMap[processor.Factory](memorylimiterprocessor.NewFactory(), batchprocessor.NewFactory(), cumulativetodeltaprocessor.NewFactory())
 	f.Exporters, errs[2] = otelcol.MakeFactoryMap(otlpexporter.NewFactory(), otlphttpexporter.NewFactory())
 	f.Telemetry = otelconftelemetry.NewFactory()
 	return f, errors.Join(errs[:]...)
