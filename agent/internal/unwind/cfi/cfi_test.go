@@ -16,6 +16,22 @@ import (
 	"github.com/loopscope/loopscope/internal/rig"
 )
 
+// image is a file in memory that may take a million steps.
+type image struct {
+	*bytes.Reader
+	steps int
+}
+
+func imageOf(data []byte) *image { return &image{Reader: bytes.NewReader(data)} }
+
+func (i *image) Spend(steps int) error {
+	i.steps += steps
+	if i.steps > 1<<20 {
+		return errors.New("too many steps")
+	}
+	return nil
+}
+
 // words is a stack.
 type words map[uint64]uint64
 
@@ -42,11 +58,14 @@ func TestAgreesWithReadelfOnTheCLibrary(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	indexed, err := NewTable(bytes.NewReader(data), file.Section(".eh_frame_hdr").Addr)
+	indexed, err := NewTable(imageOf(data), file.Section(".eh_frame_hdr").Addr)
 	if err != nil {
 		t.Fatal(err)
 	}
-	scanned := ScanTable(bytes.NewReader(data), file.Section(".eh_frame").Addr, file.Section(".eh_frame").Size)
+	scanned, err := ScanTable(imageOf(data), file.Section(".eh_frame").Addr, file.Section(".eh_frame").Size)
+	if err != nil {
+		t.Fatal(err)
+	}
 
 	arch, bases := AMD64, map[string]int{"rsp": 7, "rbp": 6}
 	if file.Machine == elf.EM_AARCH64 {
@@ -74,12 +93,12 @@ func TestAgreesWithReadelfOnTheCLibrary(t *testing.T) {
 		if _, err := fmt.Sscanf(fields[len(fields)-1], "c-%d", &saved); err != nil || bases[base] == 0 {
 			continue
 		}
-		for _, table := range []*Table{indexed, scanned} {
+		for _, table := range []Table{indexed, scanned} {
 			var regs Registers
 			regs.Set(arch.SP, 1<<20)
 			regs.Set(arch.FP, 2<<20)
 			cfa, _ := regs.Get(bases[base])
-			row, err := table.Row(bytes.NewReader(data), addr)
+			row, err := table.Row(imageOf(data), addr)
 			if err == nil {
 				err = row.Step(arch, &regs, mirror{})
 			}
@@ -94,8 +113,8 @@ func TestAgreesWithReadelfOnTheCLibrary(t *testing.T) {
 	}
 }
 
-// section builds an .eh_frame with one function, at 0x1000 to 0x1100.
-func section(codeAlign, returnColumn byte, prelude, body []byte) []byte {
+// ehFrame builds an .eh_frame with one function, at 0x1000 to 0x1100.
+func ehFrame(codeAlign, returnColumn byte, prelude, body []byte) []byte {
 	record := func(parts ...[]byte) []byte {
 		joined := slices.Concat(parts...)
 		return append(binary.LittleEndian.AppendUint32(nil, uint32(len(joined))), joined...)
@@ -106,7 +125,8 @@ func section(codeAlign, returnColumn byte, prelude, body []byte) []byte {
 
 func rowAt(t *testing.T, data []byte, addr uint64) *Row {
 	t.Helper()
-	row, err := ScanTable(bytes.NewReader(data), 0, uint64(len(data))).Row(bytes.NewReader(data), addr)
+	table, _ := ScanTable(imageOf(data), 0, uint64(len(data)))
+	row, err := table.Row(imageOf(data), addr)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -114,7 +134,7 @@ func rowAt(t *testing.T, data []byte, addr uint64) *Row {
 }
 
 // paciasp; stp x29, x30, [sp, #-48]!; mov x29, sp
-var arm64Function = section(4, 30, []byte{0x0c, 31, 0}, []byte{0x41, 0x2d, 0x41, 0x0e, 48, 0x80 | 29, 6, 0x80 | 30, 5})
+var arm64Function = ehFrame(4, 30, []byte{0x0c, 31, 0}, []byte{0x41, 0x2d, 0x41, 0x0e, 48, 0x80 | 29, 6, 0x80 | 30, 5})
 
 func TestARM64(t *testing.T) {
 	stack := words{0x7000: 0x7100, 0x7008: 0x002a_0000_0040_1234}
@@ -141,7 +161,7 @@ func TestARM64(t *testing.T) {
 }
 
 // The CFA of a PLT entry is rsp+8, and 8 more from the entry's eleventh byte on.
-var pltFunction = section(1, 16, []byte{0x0c, 7, 8, 0x80 | 16, 1},
+var pltFunction = ehFrame(1, 16, []byte{0x0c, 7, 8, 0x80 | 16, 1},
 	[]byte{0x0f, 11, 0x77, 8, 0x80, 0, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22})
 
 func TestExpression(t *testing.T) {
@@ -164,12 +184,13 @@ func FuzzRules(f *testing.F) {
 }
 
 func stepAnywhere(t *testing.T, data []byte, addr uint16) {
-	tables := []*Table{ScanTable(bytes.NewReader(data), 0, uint64(len(data)))}
-	if table, err := NewTable(bytes.NewReader(data), 0); err == nil {
+	scanned, _ := ScanTable(imageOf(data), 0, uint64(len(data)))
+	tables := []Table{scanned}
+	if table, err := NewTable(imageOf(data), 0); err == nil {
 		tables = append(tables, table)
 	}
 	for _, table := range tables {
-		row, err := table.Row(bytes.NewReader(data), uint64(addr))
+		row, err := table.Row(imageOf(data), uint64(addr))
 		if err != nil {
 			continue
 		}

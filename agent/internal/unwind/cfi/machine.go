@@ -1,6 +1,8 @@
 package cfi
 
-import "bytes"
+import (
+	"github.com/loopscope/loopscope/agent/internal/unwind/paged"
+)
 
 type ruleKind uint8
 
@@ -25,7 +27,7 @@ type rule struct {
 
 type state struct {
 	cfa      rule
-	cfaSince uint64
+	cfaSince uint64 // the address from which the CFA has counted from its register
 	columns  [Columns]rule
 }
 
@@ -33,7 +35,7 @@ const maxRemembered = 16
 
 // machine runs a function's CFA instructions up to target.
 type machine struct {
-	common
+	cie
 	state
 	initial    state
 	remembered []state
@@ -56,97 +58,87 @@ func (m *machine) defineCFA(register uint64, offset int64) {
 	m.cfa, m.cfaSince = rule{kind: inRegister, register: register, offset: offset}, m.at
 }
 
-func (m *machine) run(r *reader) {
-	for len(r.data) > 0 && m.at <= m.target {
-		switch op := r.byte(); op >> 6 {
+// run follows the instructions from c to end, or until they are past the target.
+func (m *machine) run(c *paged.Cursor, end uint64) {
+	for c.At < end && m.at <= m.target {
+		switch op := c.Byte(); op >> 6 {
 		case 1: // advance_loc
 			m.at += uint64(op&0x3f) * m.codeAlign
 		case 2: // offset
-			m.set(uint64(op&0x3f), rule{kind: atOffset, offset: int64(r.uleb()) * m.dataAlign})
-		case 3:
+			m.set(uint64(op&0x3f), rule{kind: atOffset, offset: int64(c.ULEB()) * m.dataAlign})
+		case 3: // restore
 			m.restore(uint64(op & 0x3f))
 		default:
-			m.extended(op, r)
+			m.extended(op, c)
 		}
 	}
 }
 
-func (m *machine) extended(op byte, r *reader) {
+func (m *machine) extended(op byte, c *paged.Cursor) {
 	switch op {
 	case 0x00, 0x2d: // nop; negate_ra_state, since return addresses are always stripped
 	case 0x01: // set_loc
-		m.at = r.pointer(m.encoding)
+		m.at = readPointer(c, m.encoding)
 	case 0x02, 0x03, 0x04: // advance_loc1, 2, 4
-		m.at += r.fixed(1<<(op-2)) * m.codeAlign
+		m.at += c.Fixed(1<<(op-2)) * m.codeAlign
 	case 0x05: // offset_extended
-		m.set(r.uleb(), rule{kind: atOffset, offset: int64(r.uleb()) * m.dataAlign})
-	case 0x06:
-		m.restore(r.uleb())
-	case 0x07:
-		m.set(r.uleb(), rule{kind: undefined})
-	case 0x08:
-		m.set(r.uleb(), rule{kind: unchanged})
-	case 0x09:
-		m.set(r.uleb(), rule{kind: inRegister, register: r.uleb()})
+		m.set(c.ULEB(), rule{kind: atOffset, offset: int64(c.ULEB()) * m.dataAlign})
+	case 0x06: // restore_extended
+		m.restore(c.ULEB())
+	case 0x07: // undefined
+		m.set(c.ULEB(), rule{kind: undefined})
+	case 0x08: // same_value
+		m.set(c.ULEB(), rule{kind: unchanged})
+	case 0x09: // register
+		m.set(c.ULEB(), rule{kind: inRegister, register: c.ULEB()})
 	case 0x0a: // remember_state
-		if m.remembered = append(m.remembered, m.state); len(m.remembered) > maxRemembered {
-			r.fail()
+		if len(m.remembered) == maxRemembered {
+			c.Malformed()
 		}
+		c.Charge(Columns)
+		m.remembered = append(m.remembered, m.state)
 	case 0x0b: // restore_state
 		last := len(m.remembered) - 1
 		if last < 0 {
-			r.fail()
-			return
+			c.Malformed()
 		}
 		m.state, m.remembered = m.remembered[last], m.remembered[:last]
-	case 0x0c:
-		m.defineCFA(r.uleb(), int64(r.uleb()))
-	case 0x0d:
-		m.defineCFA(r.uleb(), m.cfa.offset)
-	case 0x0e:
-		m.cfa.offset = int64(r.uleb())
+	case 0x0c: // def_cfa
+		m.defineCFA(c.ULEB(), int64(c.ULEB()))
+	case 0x0d: // def_cfa_register
+		m.defineCFA(c.ULEB(), m.cfa.offset)
+	case 0x0e: // def_cfa_offset
+		m.cfa.offset = int64(c.ULEB())
 	case 0x0f: // def_cfa_expression; a later def_cfa_register goes back to the old offset
-		m.cfa.kind, m.cfa.expression = isExpression, r.take(r.uleb())
-	case 0x10:
-		m.set(r.uleb(), rule{kind: atExpression, expression: r.take(r.uleb())})
+		m.cfa.kind, m.cfa.expression = isExpression, readExpression(c)
+	case 0x10: // expression
+		m.set(c.ULEB(), rule{kind: atExpression, expression: readExpression(c)})
 	case 0x11: // offset_extended_sf
-		m.set(r.uleb(), rule{kind: atOffset, offset: r.sleb() * m.dataAlign})
-	case 0x12:
-		m.defineCFA(r.uleb(), r.sleb()*m.dataAlign)
-	case 0x13:
-		m.cfa.offset = r.sleb() * m.dataAlign
-	case 0x14:
-		m.set(r.uleb(), rule{kind: isOffset, offset: int64(r.uleb()) * m.dataAlign})
-	case 0x15:
-		m.set(r.uleb(), rule{kind: isOffset, offset: r.sleb() * m.dataAlign})
-	case 0x16:
-		m.set(r.uleb(), rule{kind: isExpression, expression: r.take(r.uleb())})
+		m.set(c.ULEB(), rule{kind: atOffset, offset: c.SLEB() * m.dataAlign})
+	case 0x12: // def_cfa_sf
+		m.defineCFA(c.ULEB(), c.SLEB()*m.dataAlign)
+	case 0x13: // def_cfa_offset_sf
+		m.cfa.offset = c.SLEB() * m.dataAlign
+	case 0x14: // val_offset
+		m.set(c.ULEB(), rule{kind: isOffset, offset: int64(c.ULEB()) * m.dataAlign})
+	case 0x15: // val_offset_sf
+		m.set(c.ULEB(), rule{kind: isOffset, offset: c.SLEB() * m.dataAlign})
+	case 0x16: // val_expression
+		m.set(c.ULEB(), rule{kind: isExpression, expression: readExpression(c)})
 	case 0x2e: // GNU_args_size
-		r.uleb()
+		c.ULEB()
 	default:
-		r.fail()
+		c.Malformed()
 	}
 }
 
-const maxExpression = 64
-
-// row keeps what is needed of the state, and nothing of the record that it came from.
+// row returns the rules that are in force.
 func (m *machine) row(start, end uint64) *Row {
-	detach := func(r rule) rule {
-		if len(r.expression) > maxExpression {
-			return rule{kind: isExpression, column: r.column} // fails when evaluated
-		}
-		r.expression = bytes.Clone(r.expression)
-		return r
-	}
-	row := &Row{
-		Start: start, End: end, Signal: m.signal,
-		cfa: detach(m.cfa), cfaSince: m.cfaSince, returnColumn: int(m.returnColumn),
-	}
+	row := &Row{Start: start, End: end, Signal: m.signal, cfa: m.cfa, cfaSince: m.cfaSince, returnColumn: int(m.returnColumn)}
 	for column, r := range m.columns {
 		if r.kind != unchanged {
 			r.column = uint8(column)
-			row.rules = append(row.rules, detach(r))
+			row.rules = append(row.rules, r)
 		}
 	}
 	return row

@@ -109,7 +109,9 @@ func (row *Row) Step(arch *Arch, regs *Registers, mem Memory) error {
 			continue
 		}
 		// An epilogue's rules still name the slots of registers that it has popped.
-		if sp, _ := regs.Get(arch.SP); r.kind != atOffset || cfa+uint64(r.offset) >= sp || int(r.column) == row.returnColumn {
+		sp, _ := regs.Get(arch.SP)
+		popped := r.kind == atOffset && cfa+uint64(r.offset) < sp
+		if !popped || int(r.column) == row.returnColumn {
 			caller.known &^= 1 << r.column
 			missing = ErrStack
 		}
@@ -142,6 +144,7 @@ func (row *Row) frameAddress(arch *Arch, regs *Registers, mem Memory) (uint64, b
 	return 0, false
 }
 
+// apply returns the value that a rule gives, and whether all that it needs is known.
 func (r *rule) apply(cfa uint64, regs *Registers, mem Memory) (uint64, bool) {
 	switch r.kind {
 	case atOffset:
@@ -156,9 +159,7 @@ func (r *rule) apply(cfa uint64, regs *Registers, mem Memory) (uint64, bool) {
 			return mem.Word(addr)
 		}
 	case isExpression:
-		if len(r.expression) > 0 {
-			return evaluate(r.expression, regs, mem, cfa)
-		}
+		return evaluate(r.expression, regs, mem, cfa)
 	}
 	return 0, false
 }
@@ -170,9 +171,9 @@ func StepByFramePointer(arch *Arch, regs *Registers, mem Memory) error {
 	if !ok {
 		return ErrRegister
 	}
-	next, ok := mem.Word(fp)
-	pc, ok2 := mem.Word(fp + 8)
-	if !ok || !ok2 || fp%8 != 0 {
+	next, gotNext := mem.Word(fp)
+	pc, gotPC := mem.Word(fp + 8)
+	if !gotNext || !gotPC || fp%8 != 0 {
 		return ErrStack
 	}
 	*regs = Registers{PC: pc & arch.CodeMask}

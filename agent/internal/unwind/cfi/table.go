@@ -3,183 +3,203 @@
 package cfi
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
+	"math"
+	"slices"
 	"sort"
+	"strings"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind/paged"
 )
 
-// ErrNoRules says that no function in the table covers an address.
-var ErrNoRules = errors.New("no unwind rules")
-
-// ErrTooMany says that a file has more functions than a table holds.
-var ErrTooMany = errors.New("its unwind rules cover over two million functions")
-
-var errMalformed = errors.New("malformed unwind rules")
-
-const (
-	maxFunctions = 2 << 20
-	maxRecord    = 256 << 10
-	headerSize   = 12
+// Why there is no table, or no row.
+var (
+	ErrNoRules = errors.New("no unwind rules")
+	ErrTooMany = errors.New("its unwind rules cover over two million functions")
 )
+
+const maxFunctions = 2 << 20
+
+// Image is a file whose offsets are its virtual addresses.
+type Image interface {
+	io.ReaderAt
+	// Spend is told of the steps of decoding, and ends it with an error.
+	Spend(steps int) error
+}
+
+func section(image Image) *paged.Section {
+	return paged.NewSection(".eh_frame", image, math.MaxInt64, &paged.Meter{Spend: image.Spend})
+}
 
 // Table finds the unwind rules of one file. It does not change, and holds no file. The zero value
 // has no rules.
 type Table struct {
 	base uint64
-	// index holds a pair for each function: its start and its record, both relative to base.
+	// index holds two int32 for each function, in order: its start and its FDE, both relative to base.
 	index []byte
 }
 
-// NewTable reads the .eh_frame_hdr at addr. Offsets in image are virtual addresses.
-func NewTable(image io.ReaderAt, addr uint64) (*Table, error) {
-	var header [headerSize]byte
-	if _, err := image.ReadAt(header[:], int64(addr)); err != nil {
-		return nil, err
+// NewTable reads the .eh_frame_hdr at addr.
+func NewTable(image Image, addr uint64) (_ Table, err error) {
+	defer paged.Catch(&err)
+	c := section(image).From(addr)
+	version, frameEncoding, countEncoding, indexEncoding := c.Byte(), c.Byte(), c.Byte(), c.Byte()
+	// Every linker writes these encodings: a 4-byte pointer and count, and pairs of 4-byte offsets.
+	if version != 1 || frameEncoding&7 != 3 || countEncoding != 0x03 || indexEncoding != 0x3b {
+		c.Malformed()
 	}
-	// Every linker writes these encodings: a 4-byte count, and pairs of 4-byte offsets.
-	count := binary.LittleEndian.Uint32(header[8:])
-	if header[0] != 1 || header[1]&7 != 3 || header[2] != 0x03 || header[3] != 0x3b {
-		return nil, errMalformed
-	}
+	c.Skip(4)
+	count := c.Fixed(4)
 	if count > maxFunctions {
-		return nil, ErrTooMany
+		return Table{}, ErrTooMany
 	}
-	t := &Table{base: addr, index: make([]byte, 8*count)}
-	if _, err := image.ReadAt(t.index, int64(addr+headerSize)); err != nil {
-		return nil, err
-	}
+	t := Table{base: addr, index: make([]byte, 8*count)}
+	_, err = image.ReadAt(t.index, int64(c.At))
+	paged.Check(err)
 	return t, nil
 }
 
 // ScanTable indexes the .eh_frame at addr itself, for a file that has no index: static programs
-// often have none. It stops at the first record that cannot be read.
-func ScanTable(image io.ReaderAt, addr, size uint64) *Table {
-	t := &Table{base: addr}
+// often have none. With an error, it returns the functions before the one that caused it.
+func ScanTable(image Image, addr, size uint64) (t Table, err error) {
 	var pairs [][2]int32
-	for at := addr; at-addr < size && len(pairs) < maxFunctions; {
-		record := readRecord(image, at)
-		if len(record.data) == 0 || record.bad {
+	defer func() {
+		slices.SortFunc(pairs, func(a, b [2]int32) int { return cmp.Compare(a[0], b[0]) })
+		t.base = addr
+		t.index, _ = binary.Append(nil, binary.LittleEndian, pairs) // fails only for other types
+	}()
+	defer paged.Catch(&err)
+	records, cies := section(image), section(image) // each with a page of its own
+	for at := addr; at-addr < size; {
+		c := records.From(at)
+		length := c.Fixed(4)
+		if length == 0 {
 			break
 		}
-		if f, ok := readFunction(image, record); ok {
+		if len(pairs) == maxFunctions {
+			return t, ErrTooMany
+		}
+		if isFDE := c.Fixed(4) != 0; isFDE {
+			f := readFDE(records.From(at), cies)
 			pairs = append(pairs, [2]int32{int32(f.start - addr), int32(at - addr)})
 		}
-		at += 4 + uint64(len(record.data))
+		at += 4 + length
 	}
-	sort.Slice(pairs, func(i, j int) bool { return pairs[i][0] < pairs[j][0] })
-	t.index, _ = binary.Append(nil, binary.LittleEndian, pairs) // fails only for other types
-	return t
+	return t, nil
 }
 
 // Size returns the bytes that the table holds in memory.
-func (t *Table) Size() int { return len(t.index) }
+func (t Table) Size() int { return len(t.index) }
 
-func (t *Table) entry(offset int) uint64 {
+func (t Table) addressAt(offset int) uint64 {
 	return t.base + uint64(int32(binary.LittleEndian.Uint32(t.index[offset:])))
 }
 
 // Row returns the rules in force at an address. image is the table's file, or one of the same contents.
-func (t *Table) Row(image io.ReaderAt, addr uint64) (*Row, error) {
-	i := sort.Search(len(t.index)/8, func(i int) bool { return t.entry(8*i) > addr }) - 1
+func (t Table) Row(image Image, addr uint64) (_ *Row, err error) {
+	defer paged.Catch(&err)
+	i := sort.Search(len(t.index)/8, func(i int) bool { return t.addressAt(8*i) > addr }) - 1
 	if i < 0 {
 		return nil, ErrNoRules
 	}
-	f, ok := readFunction(image, readRecord(image, t.entry(8*i+4)))
-	if !ok {
-		return nil, errMalformed
-	}
+	c, cies := section(image).From(t.addressAt(8*i+4)), section(image)
+	f := readFDE(c, cies)
 	if addr < f.start || addr >= f.end {
 		return nil, ErrNoRules
 	}
-	m := machine{common: f.common, at: f.start, target: addr}
-	m.run(&f.prelude)
+	m := machine{cie: f.cie, at: f.start, target: addr}
+	m.run(cies.From(f.cie.instructions), f.cie.recordEnd)
 	m.initial = m.state
-	m.run(&f.body)
-	if f.prelude.bad || f.body.bad {
-		return nil, errMalformed
-	}
+	m.run(c, f.recordEnd)
 	return m.row(f.start, f.end), nil
 }
 
-// function is an FDE, with its CIE's instructions and its own.
-type function struct {
-	common
-	start, end    uint64
-	prelude, body reader
+// fde is a frame description entry: the record of the function from start to end.
+type fde struct {
+	cie                   cie
+	start, end, recordEnd uint64
 }
 
-func readFunction(image io.ReaderAt, fde reader) (f function, ok bool) {
-	at := fde.addr
-	back := fde.fixed(4)
-	if back == 0 { // a CIE
-		return f, false
+// readFDE leaves c at the function's instructions.
+func readFDE(c *paged.Cursor, cies *paged.Section) (f fde) {
+	length := c.Fixed(4)
+	body := c.At
+	f.recordEnd = body + length
+	f.cie = readCIE(cies.From(body - c.Fixed(4)))
+	f.start = readPointer(c, f.cie.encoding)
+	f.end = f.start + readPointer(c, f.cie.encoding&0x0f)
+	if f.cie.augmented {
+		c.Skip(c.ULEB())
 	}
-	f.prelude = readRecord(image, at-back)
-	f.common = readCommon(&f.prelude)
-	f.start = fde.pointer(f.encoding)
-	f.end = f.start + fde.pointer(f.encoding&0x0f)
-	if f.augmented {
-		fde.take(fde.uleb())
-	}
-	f.body = fde
-	return f, !f.prelude.bad && !fde.bad
+	return f
 }
 
-// readRecord returns the body of the length-prefixed record at addr.
-func readRecord(image io.ReaderAt, addr uint64) reader {
-	var prefix [4]byte
-	_, err := image.ReadAt(prefix[:], int64(addr))
-	size := binary.LittleEndian.Uint32(prefix[:])
-	if err != nil || size > maxRecord {
-		return reader{bad: true}
-	}
-	body := make([]byte, size)
-	_, err = image.ReadAt(body, int64(addr+4))
-	return reader{data: body, addr: addr + 4, bad: err != nil}
-}
-
-// common is what a group of functions share: a CIE.
-type common struct {
+// cie is a common information entry: what a group of functions share.
+type cie struct {
 	codeAlign         uint64
 	dataAlign         int64
 	returnColumn      uint64
 	encoding          byte
 	augmented, signal bool
+	// The instructions that run before each function's own lie between these addresses.
+	instructions, recordEnd uint64
 }
 
-// readCommon leaves r at the CIE's initial instructions.
-func readCommon(r *reader) (c common) {
-	id, version := r.fixed(4), r.byte()
-	var augmentation []byte
-	for b := r.byte(); b != 0; b = r.byte() {
-		augmentation = append(augmentation, b)
-	}
-	c.codeAlign, c.dataAlign = r.uleb(), r.sleb()
+func readCIE(c *paged.Cursor) (e cie) {
+	length := c.Fixed(4)
+	e.recordEnd = c.At + length
+	id, version, augmentation := c.Fixed(4), c.Byte(), c.Text()
+	e.codeAlign, e.dataAlign = c.ULEB(), c.SLEB()
 	if version == 1 {
-		c.returnColumn = r.fixed(1)
+		e.returnColumn = c.Fixed(1)
 	} else {
-		c.returnColumn = r.uleb()
+		e.returnColumn = c.ULEB()
 	}
-	c.augmented = len(augmentation) > 0
-	if id != 0 || c.returnColumn >= Columns || c.augmented && augmentation[0] != 'z' {
-		r.fail()
+	augmentation, e.augmented = strings.CutPrefix(augmentation, "z")
+	if id != 0 || e.returnColumn >= Columns || !e.augmented && augmentation != "" {
+		c.Malformed()
 	}
-	if !c.augmented {
-		return c
+	var dataSize uint64
+	if e.augmented {
+		dataSize = c.ULEB()
 	}
-	data := reader{data: r.take(r.uleb())}
-	for _, letter := range augmentation[1:] {
+	e.instructions = c.At + dataSize
+	for _, letter := range augmentation {
 		switch letter {
 		case 'R':
-			c.encoding = data.byte()
-		case 'P':
-			data.pointer(data.byte())
-		case 'L':
-			data.byte()
+			e.encoding = c.Byte()
+		case 'P': // the personality routine
+			readPointer(c, c.Byte())
+		case 'L': // the encoding of the language's own data
+			c.Byte()
 		case 'S':
-			c.signal = true
+			e.signal = true
 		}
 	}
-	return c
+	return e
+}
+
+// readPointer reads a value in one of the DW_EH_PE encodings.
+func readPointer(c *paged.Cursor, encoding byte) (value uint64) {
+	if pcRelative := encoding&0x70 == 0x10; pcRelative {
+		value = c.At
+	}
+	switch format := encoding & 0x0f; format {
+	case 0:
+		value += c.Fixed(8)
+	case 1:
+		value += c.ULEB()
+	case 2, 3, 4:
+		value += c.Fixed(1 << (format - 1))
+	case 9:
+		value += uint64(c.SLEB())
+	case 10, 11, 12:
+		value += uint64(c.Signed(1 << (format - 9)))
+	default:
+		c.Malformed()
+	}
+	return value
 }

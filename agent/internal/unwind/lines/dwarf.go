@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 	"unsafe"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind/paged"
 )
 
 // span is a range of addresses, and the offset of the unit, function or sequence that covers it.
@@ -26,7 +28,7 @@ func (s *spans) add(low, high, offset uint64) {
 		return
 	}
 	if len(*s) == maxSpans {
-		check(errManySpans)
+		paged.Check(errManySpans)
 	}
 	if len(*s) == cap(*s) {
 		*s = slices.Grow(*s, min(len(*s), maxSpans-len(*s))) // doubling leaves less garbage than append would
@@ -37,8 +39,7 @@ func (s *spans) add(low, high, offset uint64) {
 func (s spans) size() int { return cap(s) * int(unsafe.Sizeof(span{})) }
 
 // find returns the offset of the first span that covers an address.
-func (r *Reader) find(s spans, addr uint64) (offset uint64, found bool) {
-	r.unpaid += len(s) / 8
+func (s spans) find(addr uint64) (offset uint64, found bool) {
 	for _, candidate := range s {
 		if candidate.low <= addr && addr < candidate.high {
 			return candidate.offset, true
@@ -59,9 +60,9 @@ func (x *Index) Size() int { return x.code.size() + x.units.size() }
 
 // Index reads the first entry of every unit. With an error, it returns the part that it has read.
 func (r *Reader) Index() (x *Index, err error) {
-	defer catch(&err)
+	defer paged.Catch(&err)
 	x = &Index{}
-	for offset, size := uint64(0), r.seek(".debug_info", 0).size(); offset < size; {
+	for offset, size := uint64(0), r.seek(".debug_info", 0).Size; offset < size; {
 		if r.number(".debug_info", offset, 4) == 0 { // padding
 			offset += 4
 			continue
@@ -75,9 +76,7 @@ func (r *Reader) Index() (x *Index, err error) {
 }
 
 // UnitAt returns the offset of the unit that covers an address.
-func (r *Reader) UnitAt(x *Index, addr uint64) (offset uint64, found bool) {
-	return r.find(x.code, addr)
-}
+func (x *Index) UnitAt(addr uint64) (offset uint64, found bool) { return x.code.find(addr) }
 
 // Unit says where in one unit each address is described. It does not change, and holds no file.
 type Unit struct {
@@ -92,7 +91,7 @@ func (u *Unit) Size() int {
 
 // Unit reads the whole unit at an offset, its lines first. With an error, it returns the part that it has read.
 func (r *Reader) Unit(offset uint64) (indexed *Unit, err error) {
-	defer catch(&err)
+	defer paged.Catch(&err)
 	indexed = &Unit{}
 	u, _ := r.unit(offset)
 	if u.lineTable.form == 0 {
@@ -100,14 +99,14 @@ func (r *Reader) Unit(offset uint64) (indexed *Unit, err error) {
 	}
 	t := r.table(u)
 	indexed.table = t
-	for c := r.seek(".debug_line", t.program); c.at < t.end; {
-		start := c.at
-		low, high, _ := t.sequence(&c, 0)
+	for c := r.seek(".debug_line", t.program); c.At < t.end; {
+		start := c.At
+		low, high, _ := t.sequence(c, 0)
 		indexed.sequences.add(low, high, start)
 	}
-	for c := r.seek(".debug_info", u.children); c.at < u.end; {
-		start := c.at
-		if e := r.entry(&c, u); e.tag == dwarf.TagSubprogram {
+	for c := r.seek(".debug_info", u.children); c.At < u.end; {
+		start := c.At
+		if e := r.entry(c, u); e.tag == dwarf.TagSubprogram {
 			r.ranges(u, e, func(low, high uint64) { indexed.functions.add(low, high, start) })
 		}
 	}
@@ -117,19 +116,19 @@ func (r *Reader) Unit(offset uint64) (indexed *Unit, err error) {
 // Calls returns the line of an address in a unit, then those of the calls that are inlined there,
 // innermost first. It returns none if the address has no line.
 func (r *Reader) Calls(x *Index, u *Unit, addr uint64) (_ []Call, err error) {
-	defer catch(&err)
-	offset, found := r.find(u.sequences, addr)
+	defer paged.Catch(&err)
+	offset, found := u.sequences.find(addr)
 	if !found {
 		return nil, nil
 	}
 	c := r.seek(".debug_line", offset)
-	_, _, here := u.table.sequence(&c, addr)
+	_, _, here := u.table.sequence(c, addr)
 	file := r.fileName(u.table, here.file)
 	if file == "" {
 		return nil, nil
 	}
 	calls := []Call{{File: file, Line: int(here.line)}}
-	offset, found = r.find(u.functions, addr)
+	offset, found = u.functions.find(addr)
 	if !found {
 		return calls, nil
 	}
@@ -149,12 +148,12 @@ type scope struct{ offset, callFile, callLine uint64 }
 func (r *Reader) scopes(u *unit, offset, addr uint64) []scope {
 	scopes := []scope{{offset: offset}}
 	c := r.seek(".debug_info", offset)
-	if !r.entry(&c, u).parent {
+	if !r.entry(c, u).parent {
 		return scopes
 	}
-	for depth := 1; depth > 0 && c.at < u.end && len(scopes) < maxInlined; {
-		start := c.at
-		e := r.entry(&c, u)
+	for depth := 1; depth > 0 && c.At < u.end && len(scopes) < maxInlined; {
+		start := c.At
+		e := r.entry(c, u)
 		if e.tag == 0 {
 			depth--
 		} else if e.parent {
@@ -177,16 +176,17 @@ func (r *Reader) functionName(x *Index, u *unit, offset uint64) (name string) {
 	const maxHops = 4
 	for range maxHops {
 		c := r.seek(".debug_info", offset)
-		e := r.entry(&c, u)
-		if linkage := r.text(u, e.get(dwarf.AttrLinkageName), c.name); linkage != "" {
+		e := r.entry(c, u)
+		if linkage := r.text(u, e.get(dwarf.AttrLinkageName), c.Name); linkage != "" {
 			return linkage
 		}
-		name = cmp.Or(r.text(u, e.get(dwarf.AttrName), c.name), name)
+		name = cmp.Or(r.text(u, e.get(dwarf.AttrName), c.Name), name)
 		switch origin := cmp.Or(e.get(dwarf.AttrAbstractOrigin), e.get(dwarf.AttrSpecification)); {
 		case origin.form >= formRef1 && origin.form <= formRefUdata:
 			offset = u.offset + origin.number
 		case origin.form == formRefAddr:
-			holder, found := r.find(x.units, origin.number+1)
+			r.meter.Charge(len(x.units) / 8)
+			holder, found := x.units.find(origin.number + 1)
 			if !found {
 				return name
 			}

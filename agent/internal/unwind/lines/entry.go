@@ -4,6 +4,8 @@ import (
 	"debug/dwarf"
 	"errors"
 	"fmt"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind/paged"
 )
 
 // The forms of DWARF's values that are not plain numbers, or whose size is not fixed.
@@ -59,61 +61,61 @@ func (v value) isAddressIndex() bool {
 // encoding is what a header says of the data after it.
 type encoding struct{ version, offsetSize, addressSize uint64 }
 
-// header reads the length and the version that a unit or a line table begins with.
-func (c *cursor) header() (e encoding, end uint64) {
-	length := c.fixed(4)
+// readHeader reads the length and the version that a unit or a line table begins with.
+func readHeader(c *paged.Cursor) (e encoding, end uint64) {
+	length := c.Fixed(4)
 	e.offsetSize = 4
 	if length == 0xffffffff {
-		length, e.offsetSize = c.fixed(8), 8
+		length, e.offsetSize = c.Fixed(8), 8
 	}
-	if length > c.size()-c.at {
-		c.malformed()
+	if length > c.Size-c.At {
+		c.Malformed()
 	}
-	end = c.at + length
-	e.version = c.fixed(2)
+	end = c.At + length
+	e.version = c.Fixed(2)
 	if e.version < 2 || e.version > 5 {
-		check(fmt.Errorf("%s has the unknown version %d", c.name, e.version))
+		paged.Check(fmt.Errorf("%s has the unknown version %d", c.Name, e.version))
 	}
 	return e, end
 }
 
-// value reads a value of a form. That of an inline string is its offset.
-func (c *cursor) value(form uint64, e encoding) value {
+// readValue reads a value of a form. That of an inline string is its offset.
+func readValue(c *paged.Cursor, form uint64, e encoding) value {
 	for form == formIndirect {
-		form = c.uleb()
+		form = c.ULEB()
 	}
 	v := value{form: form}
 	switch form {
 	case formFlagPresent:
 	case formAddr:
-		v.number = c.fixed(e.addressSize)
+		v.number = c.Fixed(e.addressSize)
 	case formStrp, formLineStrp, formSecOffset, formStrpSup, formGNURefAlt, formGNUStrpAlt:
-		v.number = c.fixed(e.offsetSize)
+		v.number = c.Fixed(e.offsetSize)
 	case formRefAddr:
 		if e.version == 2 {
 			e.offsetSize = e.addressSize
 		}
-		v.number = c.fixed(e.offsetSize)
+		v.number = c.Fixed(e.offsetSize)
 	case formUdata, formRefUdata, formStrx, formAddrx, formLoclistx, formRnglistx, formGNUAddrIndex, formGNUStrIndex:
-		v.number = c.uleb()
+		v.number = c.ULEB()
 	case formSdata:
-		v.number = uint64(c.sleb())
+		v.number = uint64(c.SLEB())
 	case formString:
-		v.number = c.at
-		c.skipText()
+		v.number = c.At
+		c.SkipText()
 	case formBlock, formExprloc:
-		c.skip(c.uleb())
+		c.Skip(c.ULEB())
 	case formBlock1:
-		c.skip(c.fixed(1))
+		c.Skip(c.Fixed(1))
 	case formBlock2:
-		c.skip(c.fixed(2))
+		c.Skip(c.Fixed(2))
 	case formBlock4:
-		c.skip(c.fixed(4))
+		c.Skip(c.Fixed(4))
 	default:
 		if form >= uint64(len(fixedSizes)) || fixedSizes[form] == 0 {
-			check(fmt.Errorf("%s has the unknown form %#x", c.name, form))
+			paged.Check(fmt.Errorf("%s has the unknown form %#x", c.Name, form))
 		}
-		v.number = c.fixed(fixedSizes[form])
+		v.number = c.Fixed(fixedSizes[form])
 	}
 	return v
 }
@@ -159,20 +161,20 @@ func (r *Reader) loadAbbrevs(offset uint64) {
 	t := abbrevTable{offset: offset, byCode: map[uint64]entry{}, attributes: r.abbrevs.attributes[:0]}
 	r.abbrevs = abbrevTable{}
 	c := r.seek(".debug_abbrev", offset)
-	for code := c.uleb(); code != 0; code = c.uleb() {
+	for code := c.ULEB(); code != 0; code = c.ULEB() {
 		const stepsToStore = 16
-		r.charge(stepsToStore)
-		abbrev, first := entry{tag: dwarf.Tag(c.uleb()), parent: c.byte() != 0}, len(t.attributes)
+		r.meter.Charge(stepsToStore)
+		abbrev, first := entry{tag: dwarf.Tag(c.ULEB()), parent: c.Byte() != 0}, len(t.attributes)
 		for {
 			if len(t.byCode)+len(t.attributes) > maxAbbrevs {
-				check(errManyAbbrevs)
+				paged.Check(errManyAbbrevs)
 			}
-			a := attribute{dwarf.Attr(c.uleb()), value{form: c.uleb()}}
+			a := attribute{dwarf.Attr(c.ULEB()), value{form: c.ULEB()}}
 			if a.form == 0 {
 				break
 			}
 			if a.form == formImplicitConst {
-				a.number = uint64(c.sleb())
+				a.number = uint64(c.SLEB())
 			}
 			t.attributes = append(t.attributes, a)
 		}
@@ -183,22 +185,22 @@ func (r *Reader) loadAbbrevs(offset uint64) {
 }
 
 // entry reads an entry of a unit. Its attributes are valid until the next entry is read.
-func (r *Reader) entry(c *cursor, u *unit) entry {
+func (r *Reader) entry(c *paged.Cursor, u *unit) entry {
 	r.loadAbbrevs(u.abbrevOffset)
-	code := c.uleb()
+	code := c.ULEB()
 	if code == 0 {
 		return entry{}
 	}
 	e, known := r.abbrevs.byCode[code]
 	if !known {
-		c.malformed()
+		c.Malformed()
 	}
-	r.charge(1 + len(e.attributes)) // some forms take no bytes
+	r.meter.Charge(1 + len(e.attributes)) // some forms take no bytes
 	r.attributes = append(r.attributes[:0], e.attributes...)
 	e.attributes = r.attributes
 	for i, a := range e.attributes {
 		if a.form != formImplicitConst {
-			e.attributes[i].value = c.value(a.form, u.encoding)
+			e.attributes[i].value = readValue(c, a.form, u.encoding)
 		}
 	}
 	return e

@@ -3,6 +3,8 @@ package lines
 import (
 	"path"
 	"strings"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind/paged"
 )
 
 // table is the header of a unit's line table. Offsets are in .debug_line.
@@ -20,26 +22,26 @@ type table struct {
 func (r *Reader) table(u *unit) *table {
 	c := r.seek(".debug_line", u.lineTable.number)
 	t := &table{unit: u}
-	t.encoding, t.end = c.header()
+	t.encoding, t.end = readHeader(c)
 	t.addressSize = u.addressSize
 	if t.version >= 5 {
-		c.skip(2) // the sizes of an address and a segment selector
+		c.Skip(2) // the sizes of an address and a segment selector
 	}
-	length := c.fixed(t.offsetSize)
-	t.program = c.at + length
-	t.instructionSize = c.fixed(1)
+	length := c.Fixed(t.offsetSize)
+	t.program = c.At + length
+	t.instructionSize = c.Fixed(1)
 	if t.version >= 4 {
-		c.skip(1) // operations per instruction
+		c.Skip(1) // operations per instruction
 	}
-	c.skip(1) // default_is_stmt
-	t.lineBase, t.lineRange, t.firstSpecial = int64(int8(c.byte())), c.fixed(1), c.fixed(1)
+	c.Skip(1) // default_is_stmt
+	t.lineBase, t.lineRange, t.firstSpecial = int64(int8(c.Byte())), c.Fixed(1), c.Fixed(1)
 	if t.lineRange == 0 {
-		c.malformed()
+		c.Malformed()
 	}
 	for opcode := uint64(1); opcode < t.firstSpecial; opcode++ {
-		t.operands[opcode] = c.byte()
+		t.operands[opcode] = c.Byte()
 	}
-	t.names = c.at
+	t.names = c.At
 	return t
 }
 
@@ -51,7 +53,7 @@ type row struct {
 
 // sequence runs the line program at c to the end of one sequence of rising addresses. It returns
 // their range, and the row that covers addr if they include it.
-func (t *table) sequence(c *cursor, addr uint64) (low, high uint64, covering row) {
+func (t *table) sequence(c *paged.Cursor, addr uint64) (low, high uint64, covering row) {
 	state := row{file: 1, line: 1}
 	low = 1<<64 - 1
 	emit := func() {
@@ -60,37 +62,37 @@ func (t *table) sequence(c *cursor, addr uint64) (low, high uint64, covering row
 			covering = state
 		}
 	}
-	for c.at < t.end {
-		switch opcode := uint64(c.byte()); {
+	for c.At < t.end {
+		switch opcode := uint64(c.Byte()); {
 		case opcode >= t.firstSpecial:
 			state.address += (opcode - t.firstSpecial) / t.lineRange * t.instructionSize
 			state.line += t.lineBase + int64((opcode-t.firstSpecial)%t.lineRange)
 			emit()
 		case opcode == 0: // extended
-			length := c.uleb()
-			next := c.at + length
-			switch c.byte() {
+			length := c.ULEB()
+			next := c.At + length
+			switch c.Byte() {
 			case 1: // end_sequence
 				return low, state.address, covering
 			case 2: // set_address
-				state.address = c.fixed(t.addressSize)
+				state.address = c.Fixed(t.addressSize)
 			}
-			c.at = next
+			c.At = next
 		case opcode == 1: // copy
 			emit()
 		case opcode == 2: // advance_pc
-			state.address += c.uleb() * t.instructionSize
+			state.address += c.ULEB() * t.instructionSize
 		case opcode == 3: // advance_line
-			state.line += c.sleb()
+			state.line += c.SLEB()
 		case opcode == 4: // set_file
-			state.file = c.uleb()
+			state.file = c.ULEB()
 		case opcode == 8: // const_add_pc
 			state.address += (255 - t.firstSpecial) / t.lineRange * t.instructionSize
 		case opcode == 9: // fixed_advance_pc
-			state.address += c.fixed(2)
+			state.address += c.Fixed(2)
 		default:
 			for range t.operands[opcode] {
-				c.uleb()
+				c.ULEB()
 			}
 		}
 	}
@@ -105,17 +107,13 @@ type listed struct {
 
 // fileName returns the path of a table's file, or nothing if it has no such file.
 func (r *Reader) fileName(t *table, index uint64) string {
-	folderAt := func(index uint64) (listed, cursor) {
-		c := r.seek(".debug_line", t.names)
-		folder := t.list(&c, index, false)
-		return folder, c
-	}
-	_, files := folderAt(0)
-	file := t.list(&files, index, true)
+	c := r.seek(".debug_line", t.names)
+	t.list(c, 0, false) // the folders come first
+	file := t.list(c, index, true)
 	if file.name.form == 0 {
 		return ""
 	}
-	folder, _ := folderAt(file.folder)
+	folder := t.list(r.seek(".debug_line", t.names), file.folder, false)
 	name := join(r.text(t.unit, folder.name, ".debug_line"), r.text(t.unit, file.name, ".debug_line"))
 	if t.version >= 5 && file.folder == 0 { // which is the unit's own
 		return name
@@ -124,15 +122,15 @@ func (r *Reader) fileName(t *table, index uint64) string {
 }
 
 // list moves c past the list of folders or of files, and returns the one with an index.
-func (t *table) list(c *cursor, index uint64, files bool) (found listed) {
+func (t *table) list(c *paged.Cursor, index uint64, files bool) (found listed) {
 	if t.version < 5 {
 		for i := uint64(1); ; i++ {
-			item := listed{name: value{formString, c.at}}
-			if c.skipText() == 0 {
+			item := listed{name: value{formString, c.At}}
+			if c.SkipText() == 0 {
 				return found
 			}
 			if files {
-				item.folder, _, _ = c.uleb(), c.uleb(), c.uleb() // then its time and its size
+				item.folder, _, _ = c.ULEB(), c.ULEB(), c.ULEB() // then its time and its size
 			}
 			if i == index {
 				found = item
@@ -141,14 +139,14 @@ func (t *table) list(c *cursor, index uint64, files bool) (found listed) {
 	}
 
 	const pathField, folderField = 1, 2
-	fields := make([]struct{ kind, form uint64 }, c.byte())
+	fields := make([]struct{ kind, form uint64 }, c.Byte())
 	for i := range fields {
-		fields[i].kind, fields[i].form = c.uleb(), c.uleb()
+		fields[i].kind, fields[i].form = c.ULEB(), c.ULEB()
 	}
-	for i := range c.uleb() {
-		c.reader.charge(1 + len(fields)) // some forms take no bytes
+	for i := range c.ULEB() {
+		c.Charge(1 + len(fields)) // some forms take no bytes
 		for _, field := range fields {
-			v := c.value(field.form, t.encoding)
+			v := readValue(c, field.form, t.encoding)
 			if i == index && field.kind == pathField {
 				found.name = v
 			} else if i == index && field.kind == folderField {

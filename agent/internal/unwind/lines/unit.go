@@ -18,36 +18,30 @@ func (r *Reader) unit(offset uint64) (u *unit, root entry) {
 	const typeUnit, skeletonUnit, splitUnit, splitTypeUnit = 2, 4, 5, 6
 	c := r.seek(".debug_info", offset)
 	u = &unit{offset: offset}
-	u.encoding, u.end = c.header()
+	u.encoding, u.end = readHeader(c)
 	if u.version < 5 {
-		u.abbrevOffset, u.addressSize = c.fixed(u.offsetSize), c.fixed(1)
+		u.abbrevOffset, u.addressSize = c.Fixed(u.offsetSize), c.Fixed(1)
 	} else {
-		kind := c.byte()
-		u.addressSize, u.abbrevOffset = c.fixed(1), c.fixed(u.offsetSize)
+		kind := c.Byte()
+		u.addressSize, u.abbrevOffset = c.Fixed(1), c.Fixed(u.offsetSize)
 		switch kind {
 		case typeUnit, splitTypeUnit:
 			return u, entry{}
 		case skeletonUnit, splitUnit:
-			c.skip(8) // the unit's id
+			c.Skip(8) // the unit's id
 		}
 	}
 	if u.addressSize != 8 {
-		c.malformed()
+		c.Malformed()
 	}
-	root = r.entry(&c, u)
-	u.children = c.at
+	root = r.entry(c, u)
+	u.children = c.At
 	u.addressBase = root.get(dwarf.AttrAddrBase).number
 	u.stringBase = root.get(dwarf.AttrStrOffsetsBase).number
 	u.rangeBase = root.get(dwarf.AttrRnglistsBase).number
 	u.lowPC = r.address(u, root.get(dwarf.AttrLowpc))
 	u.lineTable, u.folder = root.get(dwarf.AttrStmtList), root.get(dwarf.AttrCompDir)
 	return u, root
-}
-
-// number reads a number of so many bytes from a section.
-func (r *Reader) number(section string, offset, size uint64) uint64 {
-	c := r.seek(section, offset)
-	return c.fixed(size)
 }
 
 func (r *Reader) address(u *unit, v value) uint64 {
@@ -74,7 +68,7 @@ func (r *Reader) text(u *unit, v value, section string) string {
 	default:
 		return ""
 	}
-	return r.seek(section, v.number).text()
+	return r.seek(section, v.number).Text()
 }
 
 // ranges calls each with every range of addresses that an entry covers.
@@ -100,7 +94,7 @@ func (r *Reader) oldRangeList(u *unit, offset uint64, each func(low, high uint64
 	const newBase = 1<<64 - 1
 	c, base := r.seek(".debug_ranges", offset), u.lowPC
 	for {
-		switch low, high := c.fixed(8), c.fixed(8); {
+		switch low, high := c.Fixed(8), c.Fixed(8); {
 		case low == 0 && high == 0:
 			return
 		case low == newBase:
@@ -114,27 +108,27 @@ func (r *Reader) oldRangeList(u *unit, offset uint64, each func(low, high uint64
 func (r *Reader) rangeList(u *unit, offset uint64, each func(low, high uint64)) {
 	c, base := r.seek(".debug_rnglists", offset), u.lowPC
 	for {
-		switch c.byte() {
+		switch c.Byte() {
 		case 0: // end_of_list
 			return
 		case 1: // base_addressx
-			base = r.indexedAddress(u, c.uleb())
+			base = r.indexedAddress(u, c.ULEB())
 		case 2: // startx_endx
-			each(r.indexedAddress(u, c.uleb()), r.indexedAddress(u, c.uleb()))
+			each(r.indexedAddress(u, c.ULEB()), r.indexedAddress(u, c.ULEB()))
 		case 3: // startx_length
-			low := r.indexedAddress(u, c.uleb())
-			each(low, low+c.uleb())
+			low := r.indexedAddress(u, c.ULEB())
+			each(low, low+c.ULEB())
 		case 4: // offset_pair
-			each(base+c.uleb(), base+c.uleb())
+			each(base+c.ULEB(), base+c.ULEB())
 		case 5: // base_address
-			base = c.fixed(8)
+			base = c.Fixed(8)
 		case 6: // start_end
-			each(c.fixed(8), c.fixed(8))
+			each(c.Fixed(8), c.Fixed(8))
 		case 7: // start_length
-			low := c.fixed(8)
-			each(low, low+c.uleb())
+			low := c.Fixed(8)
+			each(low, low+c.ULEB())
 		default:
-			c.malformed()
+			c.Malformed()
 		}
 	}
 }

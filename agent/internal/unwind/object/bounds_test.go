@@ -89,7 +89,7 @@ func TestHostileFilesMeetABound(t *testing.T) {
 		"over 128 million steps":          {{name: ".debug_info", size: 3 << 30}},
 		"takes over 128 million steps":    {{name: ".debug_line", data: endlessFolders}},
 		"over 65,536 items":               {{name: ".debug_abbrev", data: append([]byte{1, 0x11, 0}, bytes.Repeat([]byte{3, 0x19}, 1<<20)...)}},
-		"a name in its line tables":       {{name: ".debug_line_str", data: bytes.Repeat([]byte{'a'}, 1<<20), size: 2 << 20}},
+		"is over 64 KiB":                  {{name: ".debug_line_str", data: bytes.Repeat([]byte{'a'}, 1<<20), size: 2 << 20}},
 		"over 24 MiB when inflated":       {{name: ".debug_info", data: deflated(1<<40, nil), flags: elf.SHF_COMPRESSED}},
 		"inflate .debug_str":              {{name: ".debug_str", data: deflated(maxInflated, []byte("short")), flags: elf.SHF_COMPRESSED}},
 		"over a million symbols":          {{name: ".symtab", size: 24 << 30}},
@@ -131,7 +131,7 @@ func TestHostileUnwindRulesMeetABound(t *testing.T) {
 	}
 
 	// Without an index, each of many functions has the reader go through one long CIE.
-	rules := encode(uint32(100_010), uint32(0), uint8(1), bytes.Repeat([]byte{'z'}, 100_000), []byte{0, 1, 1, 16, 0})
+	rules := encode(uint32(50_010), uint32(0), uint8(1), bytes.Repeat([]byte{'z'}, 50_000), []byte{0, 1, 1, 16, 0})
 	for range 1000 {
 		rules = append(rules, encode(uint32(21), uint32(len(rules)+4), uint64(1), uint64(1), uint8(0))...)
 	}

@@ -63,8 +63,7 @@ func (f *File) dwarfCalls(addr uint64) ([]lines.Call, error) {
 	if index == nil {
 		return nil, err
 	}
-	reader := f.lineReader(holder)
-	offset, found := reader.UnitAt(index, addr)
+	offset, found := index.UnitAt(addr)
 	f.allowance.charge(index.Size() / 256) // for the search
 	if !found {
 		return nil, err
@@ -76,7 +75,8 @@ func (f *File) dwarfCalls(addr uint64) ([]lines.Call, error) {
 	if unit == nil {
 		return nil, unitErr
 	}
-	calls, err := reader.Calls(index, unit, addr)
+	f.allowance.charge(unit.Size() / 256)
+	calls, err := f.lineReader(holder).Calls(index, unit, addr)
 	if len(calls) == 0 || calls[0].Function == "" {
 		err = cmp.Or(err, unitErr)
 	}
@@ -95,7 +95,7 @@ func (f *File) lineReader(holder *File) *lines.Reader {
 		}
 		inflated, err := cached(f, "inflated", 0, holder.inflate)
 		return io.NewSectionReader(bytes.NewReader(inflated[name]), 0, int64(len(inflated[name]))), err
-	}, j.spend)
+	}, j.Spend)
 }
 
 func isCompressed(section elf.Section64) bool {
@@ -130,7 +130,7 @@ func (f *File) inflate() (map[string][]byte, int, error) {
 }
 
 func inflateSection(j *job, name string, method elf.CompressionType, into []byte) error {
-	if err := j.spend(len(into)); err != nil {
+	if err := j.Spend(len(into)); err != nil {
 		return err
 	}
 	section, headerSize := j.file.sectionIn(j, name), int64(binary.Size(elf.Chdr64{}))
@@ -166,5 +166,5 @@ type costly struct {
 func (c *costly) Read(p []byte) (int, error) {
 	const stepsPerByte = 8
 	n, err := c.source.Read(p)
-	return n, cmp.Or(c.job.spend(stepsPerByte*n), err)
+	return n, cmp.Or(c.job.Spend(stepsPerByte*n), err)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -61,38 +62,31 @@ func (f *File) row(addr uint64) (*cfi.Row, error) {
 
 func (f *File) rules() (cfi.Table, error) {
 	return cached(f, "rules", 0, func() (cfi.Table, int, error) {
-		j := &job{file: f}
-		for _, segment := range f.segments {
-			if elf.ProgType(segment.Type) != elf.PT_GNU_EH_FRAME {
-				continue
+		loaded := image{&job{file: f}}
+		if i := slices.IndexFunc(f.segments, isUnwindIndex); i >= 0 {
+			table, err := cfi.NewTable(loaded, f.segments[i].Vaddr)
+			if err == nil || errors.Is(err, cfi.ErrTooMany) {
+				return table, table.Size(), err
 			}
-			table, err := cfi.NewTable(image{j}, segment.Vaddr)
-			if err == nil {
-				return *table, table.Size(), nil
-			}
-			if errors.Is(err, cfi.ErrTooMany) {
-				return cfi.Table{}, 0, err
-			}
-			break
 		}
-		section := f.sections[".eh_frame"]
-		table := cfi.ScanTable(image{j}, section.Addr, section.Size)
-		return *table, table.Size(), j.err()
+		table, err := cfi.ScanTable(loaded, f.sections[".eh_frame"].Addr, f.sections[".eh_frame"].Size)
+		return table, table.Size(), err
 	})
 }
 
-// image reads a file by address, and pays for decoding what it reads.
+func isUnwindIndex(segment elf.Prog64) bool { return elf.ProgType(segment.Type) == elf.PT_GNU_EH_FRAME }
+
+// image reads a file by address. Like the loader, it takes a segment to begin on a page boundary.
 type image struct{ *job }
 
 func (i image) ReadAt(p []byte, addr int64) (int, error) {
-	offset, ok := i.file.Offset(uint64(addr))
-	if !ok {
-		return 0, io.EOF
+	for _, segment := range i.file.segments {
+		slack := segment.Vaddr % 4096
+		if isLoaded(segment) && uint64(addr)+slack-segment.Vaddr < slack+segment.Filesz {
+			return i.job.ReadAt(p, addr+int64(segment.Off-segment.Vaddr))
+		}
 	}
-	if err := i.spend(len(p)); err != nil {
-		return 0, err
-	}
-	return i.job.ReadAt(p, int64(offset))
+	return 0, io.EOF
 }
 
 // clone matches what compilers add to the name of a function that they split or specialize.

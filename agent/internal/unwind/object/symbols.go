@@ -82,7 +82,7 @@ func readSymbols(j *job, source symbolSource) (symbolTable, error) {
 		return symbolTable{}, errManySymbols
 	}
 	const stepsToSort, bufferSize = 48, 64 << 10
-	if err := j.spend(stepsToSort * count); err != nil {
+	if err := j.Spend(stepsToSort * count); err != nil {
 		return symbolTable{}, err
 	}
 
@@ -118,7 +118,7 @@ func readSymbols(j *job, source symbolSource) (symbolTable, error) {
 	pieces, hashed := 0, 0
 	for at, i := 0, 0; i < len(all); pieces++ {
 		if pieces == 1024 {
-			if j.spend(pieces+hashed/32) != nil {
+			if j.Spend(pieces+hashed/32) != nil {
 				break
 			}
 			pieces, hashed = 0, 0
@@ -139,7 +139,7 @@ func readSymbols(j *job, source symbolSource) (symbolTable, error) {
 		}
 		at += len(piece)
 	}
-	if err := j.spend(pieces + hashed/32); err != nil {
+	if err := j.Spend(pieces + hashed/32); err != nil {
 		return symbolTable{}, err
 	}
 

@@ -55,8 +55,8 @@ type job struct {
 	steps int
 }
 
-// spend pays for work other than the job's reads, and says if the job must end.
-func (j *job) spend(steps int) error {
+// Spend pays for work other than the job's reads, and says if the job must end.
+func (j *job) Spend(steps int) error {
 	j.file.allowance.charge(steps)
 	j.steps += steps
 	return j.err()
