@@ -10,16 +10,23 @@ import (
 	"github.com/loopscope/loopscope/agent/internal/unwind/cfi"
 )
 
-// A guess looks so far up the stack, and a sample makes so many.
-const reach, maxLeaps = 8 << 10, 8
+const (
+	// searchSize is how far up the stack a guess looks.
+	searchSize = 8 << 10
+	// maxGuesses is how many guesses one sample tries.
+	maxGuesses = 8
+)
 
 // recoverFramePointer works out the frame pointer of a blocked thread on a kernel that gives only
 // its stack pointer, when no inner frame has saved it. The function's prologue says how far apart
 // the two are at least; the frame record is the first one from there that leads to code.
 func (w *walk) recoverFramePointer(s *step, regs *cfi.Registers) {
-	since, ok := s.site.Row.FramePointerSince(capture.Arch)
+	since, usesFP := s.site.Row.FramePointerSince(capture.Arch)
+	if !usesFP || capture.Arch != cfi.AMD64 {
+		return
+	}
 	var code [128]byte
-	if !ok || capture.Arch != cfi.AMD64 || s.module.Read(since, code[:]) != nil {
+	if err := s.module.Read(since, code[:]); err != nil {
 		return
 	}
 	const pushedArguments = 16
@@ -56,20 +63,24 @@ func frameSize(code []byte) (size uint64) {
 // searches the stack for a return address from a call into such code, and believes one only if
 // the walk from there reaches the thread's first frame.
 func (w *walk) leap(sp uint64) bool {
+	if capture.Arch != cfi.AMD64 {
+		return false
+	}
 	depth := len(w.steps)
-	for addr := sp; addr < sp+reach && w.leaps < maxLeaps && capture.Arch == cfi.AMD64; addr += 8 {
+	for addr := sp; addr < sp+searchSize && w.leaps < maxGuesses; addr += 8 {
 		pc, _ := w.Word(addr)
-		s := step{pc: pc, sp: addr + 8}
-		if r := w.space.find(pc); r == nil || r.module == nil || w.place(&s, r) != nil || s.site.Row == nil {
+		r := w.space.find(pc)
+		if r == nil || r.module == nil {
 			continue
 		}
-		if !callsOut(s.module, s.address) {
+		s := step{pc: pc, sp: addr + 8}
+		if err := w.place(&s, r); err != nil || s.site.Row == nil || !callsOut(s.module, s.address) {
 			continue
 		}
 		w.leaps++
 		regs := cfi.Registers{PC: pc}
 		regs.Set(capture.Arch.SP, s.sp)
-		if w.climb(s, regs) == nil {
+		if err := w.climb(s, regs); err == nil {
 			return true
 		}
 		w.steps = w.steps[:depth]
@@ -81,19 +92,21 @@ func (w *walk) leap(sp uint64) bool {
 // table of imports, or that leads to code without unwind rules.
 func callsOut(m *Module, returnTo uint64) bool {
 	var call [6]byte
-	if m.Read(returnTo-6, call[:]) != nil {
+	if err := m.Read(returnTo-6, call[:]); err != nil {
 		return false
 	}
-	if call[1] != 0xe8 {
+	const directCall = 0xe8
+	if call[1] != directCall {
 		return call[0] == 0xff && call[1] == 0x15 // call *offset(%rip)
 	}
 	callee := returnTo + uint64(int32(binary.LittleEndian.Uint32(call[2:])))
 	var stub [7]byte
-	if m.Read(callee, stub[:]) != nil {
+	if err := m.Read(callee, stub[:]); err != nil {
 		return false
 	}
-	const branchTarget, bounds, jump = "\xf3\x0f\x1e\xfa", "\xf2", "\xff\x25"
-	return m.Site(callee).Row == nil || strings.HasPrefix(strings.TrimPrefix(strings.TrimPrefix(string(stub[:]), branchTarget), bounds), jump)
+	const endbr64, bnd, indirectJump = "\xf3\x0f\x1e\xfa", "\xf2", "\xff\x25"
+	first := strings.TrimPrefix(strings.TrimPrefix(string(stub[:]), endbr64), bnd)
+	return strings.HasPrefix(first, indirectJump) || m.Site(callee).Row == nil
 }
 
 // guessRedZone crosses assembly that keeps its caller's stack pointer just below its own, where
@@ -103,9 +116,9 @@ func (w *walk) guessRedZone(s step, regs cfi.Registers) bool {
 	if w.redZone != 0 {
 		return false
 	}
-	for addr := s.sp; addr < s.sp+reach && w.leaps < maxLeaps; addr += 8 {
+	for addr := s.sp; addr < s.sp+searchSize && w.leaps < maxGuesses; addr += 8 {
 		saved, _ := w.Word(addr)
-		if saved <= addr || saved > addr+reach {
+		if saved <= addr || saved > addr+searchSize {
 			continue
 		}
 		pc, _ := w.Word(saved)
@@ -114,7 +127,7 @@ func (w *walk) guessRedZone(s step, regs cfi.Registers) bool {
 		}
 		w.leaps++
 		w.steps, w.redZone = w.steps[:0], saved
-		if w.climb(s, regs) == nil {
+		if err := w.climb(s, regs); err == nil {
 			return true
 		}
 	}

@@ -54,7 +54,8 @@ func (m *Module) load() error {
 	}
 	defer m.settled.Store(true)
 	var source object.Source
-	if source, m.err = m.open(); m.err != nil {
+	source, m.err = m.open()
+	if m.err != nil {
 		return m.err
 	}
 	m.File, m.err = p.unwinder.files.Open(source, m.Path, p.allowance, func(name string) (object.Source, error) {
@@ -103,12 +104,14 @@ type space struct {
 	cost  time.Duration
 }
 
+// region is a range of addresses. module is nil for anonymous memory, and offset is in its file.
 type region struct {
 	start, end, offset uint64
 	executable         bool
 	module             *Module
 }
 
+// find returns the region around an address, or nil.
 func (s *space) find(addr uint64) *region {
 	i := sort.Search(len(s.regions), func(i int) bool { return s.regions[i].end > addr })
 	if i == len(s.regions) || addr < s.regions[i].start {
@@ -117,59 +120,65 @@ func (s *space) find(addr uint64) *region {
 	return &s.regions[i]
 }
 
-// readSpace carries over the modules of old that are still mapped, and releases the rest.
+// readSpace carries over the modules of old that are still mapped, and releases the rest. If the
+// process has gone it returns old, so that a sample already taken can still be named.
 func (p *Process) readSpace(old *space) *space {
 	s := &space{read: time.Now()}
 	mappings, err := target.Mappings(p.pid)
 	if errors.Is(err, target.ErrManyMappings) {
 		s.limit = err
 	} else if err != nil || len(mappings) == 0 {
-		return old // the process has gone; a sample already taken can still be named
+		return old
 	}
-	executable, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.pid)) // if it has gone, none is main
-
-	type identity struct {
-		inode uint64
-		path  string
-	}
-	modules := map[identity]*Module{}
+	modules := map[target.FileID]*Module{}
 	for _, m := range old.mapped {
 		i := sort.Search(len(mappings), func(i int) bool { return mappings[i].Start >= m.mapping.Start })
 		if i < len(mappings) && mappings[i].Start == m.mapping.Start && mappings[i].Inode == m.mapping.Inode {
-			modules[identity{m.mapping.Inode, m.mapping.Path}] = m
+			modules[m.mapping.FileID] = m
 			s.mapped = append(s.mapped, m)
 		} else {
 			m.release()
 		}
 	}
-	// V8 maps a part of its file a second time. A file's own mapping is its largest.
-	slices.SortStableFunc(mappings, func(a, b target.Mapping) int { return int(b.End-b.Start) - int(a.End-a.Start) })
+	p.addModules(s, modules, mappings)
 	for _, mapping := range mappings {
 		r := region{start: mapping.Start, end: mapping.End, offset: mapping.Offset, executable: mapping.Executable}
-		if mapping.Inode != 0 || mapping.Path == vdso {
-			id := identity{mapping.Inode, mapping.Path}
-			if !mapping.Executable {
-				continue
-			}
-			if modules[id] == nil && len(modules) >= maxModules {
-				s.limit = errManyModules
-				continue
-			}
-			if modules[id] == nil {
-				m := &Module{Path: mapping.Path, process: p, mapping: mapping}
-				m.Main = executable == m.Path || executable == m.Path+" (deleted)"
-				m.interpreter = sync.OnceValue(m.findInterpreter)
-				if modules[id] = m; m.Main {
-					s.mapped = slices.Insert(s.mapped, 0, m)
-				} else {
-					s.mapped = append(s.mapped, m)
-				}
-			}
-			r.module = modules[id]
+		if isFileCode(mapping) {
+			r.module = modules[mapping.FileID]
 		}
-		s.regions = append(s.regions, r)
+		if r.module != nil || !isFile(mapping) {
+			s.regions = append(s.regions, r)
+		}
 	}
-	sort.Slice(s.regions, func(i, j int) bool { return s.regions[i].start < s.regions[j].start })
 	s.cost = time.Since(s.read)
 	return s
+}
+
+func isFile(m target.Mapping) bool     { return m.Inode != 0 || m.Path == vdso }
+func isFileCode(m target.Mapping) bool { return m.Executable && isFile(m) }
+
+// addModules adds a module to s and to known for each file with code that has none yet.
+func (p *Process) addModules(s *space, known map[target.FileID]*Module, mappings []target.Mapping) {
+	executable, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.pid)) // if it has gone, none is main
+	fresh := slices.DeleteFunc(slices.Clone(mappings), func(m target.Mapping) bool { return !isFileCode(m) })
+	// A JIT may map a part of its file a second time. A file's own mapping is its largest.
+	slices.SortStableFunc(fresh, func(a, b target.Mapping) int { return int(b.End-b.Start) - int(a.End-a.Start) })
+	for _, mapping := range fresh {
+		if known[mapping.FileID] != nil {
+			continue
+		}
+		if len(known) >= maxModules {
+			s.limit = errManyModules
+			return
+		}
+		m := &Module{Path: mapping.Path, process: p, mapping: mapping}
+		m.Main = executable == m.Path || executable == m.Path+" (deleted)"
+		m.interpreter = sync.OnceValue(m.findInterpreter)
+		known[mapping.FileID] = m
+		if m.Main {
+			s.mapped = slices.Insert(s.mapped, 0, m)
+		} else {
+			s.mapped = append(s.mapped, m)
+		}
+	}
 }

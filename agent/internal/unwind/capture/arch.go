@@ -13,8 +13,8 @@ const (
 	pc   = -2
 )
 
-// machine says in which order the kernel lays out a thread's registers.
-type machine struct {
+// registerLayout says in which order the kernel lays out a thread's registers.
+type registerLayout struct {
 	arch *cfi.Arch
 	// perfMask selects the registers of a perf sample, and perf lists them.
 	perfMask uint64
@@ -27,7 +27,7 @@ var arm64Order = []int{
 	0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, pc,
 }
 
-var host = map[string]machine{
+var host = map[string]registerLayout{
 	"amd64": {
 		arch:     cfi.AMD64,
 		perfMask: 0xff01ff,
@@ -40,6 +40,7 @@ var host = map[string]machine{
 // Arch is this machine's architecture, or nil if it is not supported.
 var Arch = host.arch
 
+// decode reads registers that the kernel has laid out in an order.
 func decode(order []int, raw []byte) (regs cfi.Registers) {
 	for i, column := range order {
 		switch value := binary.LittleEndian.Uint64(raw[8*i:]); column {

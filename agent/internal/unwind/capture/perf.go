@@ -70,7 +70,7 @@ func (e *perfEvent) disarm() {
 	_ = unix.IoctlSetInt(e.fd, unix.PERF_EVENT_IOC_DISABLE, 0) // at worst a sample is wasted
 }
 
-// await waits for the sample, and copies it to s.
+// await waits for the sample and copies it to s. It reports false if none came in time.
 func (e *perfEvent) await(s *Snapshot, patience time.Duration) (bool, error) {
 	timeout := unix.NsecToTimespec(int64(patience))
 	_, _ = unix.Ppoll([]unix.PollFd{{Fd: int32(e.fd), Events: unix.POLLIN}}, &timeout, nil) // the ring tells

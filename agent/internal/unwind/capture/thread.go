@@ -20,7 +20,8 @@ import (
 
 const (
 	stackSize = 32 << 10
-	patience  = 20 * time.Millisecond
+	// patience is how long a runnable thread is given to run.
+	patience = 20 * time.Millisecond
 	// linger is how long a perf event outlives its last sample. Even disabled, it adds to the
 	// cost of the thread's context switches.
 	linger = time.Second
@@ -47,9 +48,9 @@ type Syscall struct {
 
 // Kernel holds what all captures share. The zero value is ready for concurrent use.
 type Kernel struct {
-	once     sync.Once
-	iterator *ebpf.Program
-	keeper   *os.File
+	once       sync.Once
+	iterator   *ebpf.Program
+	dummyEvent *os.File
 }
 
 // Warm does the slow part of the first capture.
@@ -58,7 +59,7 @@ func (k *Kernel) Warm() {
 		// The host's first per-task perf event waits out an RCU grace period. While this one
 		// exists, no other is the first.
 		if fd, err := openEvent(os.Getpid(), unix.PerfEventAttr{Config: unix.PERF_COUNT_SW_DUMMY}); err == nil {
-			k.keeper = os.NewFile(uintptr(fd), "perf event")
+			k.dummyEvent = os.NewFile(uintptr(fd), "perf event")
 		}
 		k.iterator, _ = loadSavedRegisters() // without it, the walk works out what it can
 	})
@@ -67,8 +68,8 @@ func (k *Kernel) Warm() {
 // Close releases the kernel's objects.
 func (k *Kernel) Close() error {
 	k.once.Do(func() {})
-	if k.keeper != nil {
-		_ = k.keeper.Close() // never used
+	if k.dummyEvent != nil {
+		_ = k.dummyEvent.Close() // never used
 	}
 	return k.iterator.Close()
 }
@@ -88,7 +89,7 @@ type Thread struct {
 // Thread prepares to capture a thread. It opens nothing yet.
 func (k *Kernel) Thread(pid, tid int) *Thread { return &Thread{kernel: k, pid: pid, tid: tid} }
 
-// Capture fills s, reusing its Stack.
+// Capture fills s, reusing its Stack. It returns [ErrNoCPU] if the thread neither runs nor blocks in time.
 func (t *Thread) Capture(s *Snapshot) (err error) {
 	if Arch == nil {
 		return errors.ErrUnsupported
@@ -100,7 +101,8 @@ func (t *Thread) Capture(s *Snapshot) (err error) {
 		return os.ErrClosed
 	}
 	if t.state == nil {
-		if t.state, err = os.Open(fmt.Sprintf("/proc/%d/task/%d/syscall", t.pid, t.tid)); err != nil {
+		t.state, err = os.Open(fmt.Sprintf("/proc/%d/task/%d/syscall", t.pid, t.tid))
+		if err != nil {
 			return err
 		}
 	}
@@ -115,7 +117,7 @@ func (t *Thread) Capture(s *Snapshot) (err error) {
 			return err
 		}
 		if state != "running" {
-			if t.blocked(s, state) {
+			if steady := t.takeBlocked(s, state); steady {
 				return nil
 			}
 			continue
@@ -135,6 +137,7 @@ func (t *Thread) Capture(s *Snapshot) (err error) {
 	return ErrNoCPU
 }
 
+// readState returns the text of the thread's syscall file in /proc, or an error if it has exited.
 func (t *Thread) readState() (string, error) {
 	var buffer [256]byte
 	n, err := unix.Pread(int(t.state.Fd()), buffer[:], 0)
@@ -148,9 +151,11 @@ func (t *Thread) readState() (string, error) {
 	return state, nil
 }
 
+// arm asks for one sample of the running thread. The perf event closes itself once it has lingered.
 func (t *Thread) arm() (err error) {
 	if t.perf == nil {
-		if t.perf, err = openPerf(t.tid); err != nil {
+		t.perf, err = openPerf(t.tid)
+		if err != nil {
 			return err
 		}
 		t.idle = time.AfterFunc(linger, func() {
@@ -163,9 +168,9 @@ func (t *Thread) arm() (err error) {
 	return t.perf.arm()
 }
 
-// blocked takes a thread whose state reads "number arguments... sp pc", or "-1 sp pc" outside a
+// takeBlocked takes a thread whose state reads "number arguments... sp pc", or "-1 sp pc" outside a
 // system call. It reports false if the thread moved on meanwhile.
-func (t *Thread) blocked(s *Snapshot, state string) bool {
+func (t *Thread) takeBlocked(s *Snapshot, state string) bool {
 	var numbers []uint64
 	for field := range strings.FieldsSeq(state) {
 		n, _ := strconv.ParseUint(field, 0, 64) // only -1 fails

@@ -64,25 +64,25 @@ func (c *Cache) Open(source Source, name string, allowance *Allowance, open func
 	if f.debug != nil {
 		f.contents = unique.Make(f.contents.Value() + "+" + f.debug.contents.Value())
 	}
-	if !c.remember(f) {
+	if err := c.remember(f); err != nil {
 		_ = f.Close() // only read
-		return nil, os.ErrClosed
+		return nil, err
 	}
 	return f, nil
 }
 
-// remember has Close close a file. It reports false if that has already happened.
-func (c *Cache) remember(f *File) bool {
+// remember has Close close a file. It fails if the cache is closed already.
+func (c *Cache) remember(f *File) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
-		return false
+		return os.ErrClosed
 	}
 	if c.open == nil {
 		c.open = map[*File]bool{}
 	}
 	c.open[f] = true
-	return true
+	return nil
 }
 
 func (c *Cache) forget(f *File) {
@@ -107,29 +107,24 @@ func (c *Cache) Close() {
 // With [ErrAllowance], the table is the zero value.
 func cached[T any](f *File, kind any, number uint64, load func() (T, int, error)) (T, error) {
 	c, k := f.cache, key{f.owner(), kind, number}
-	for {
-		e, shared := c.claim(k)
-		if shared {
-			return e.value.(T), e.err
-		}
-		if e == nil {
-			continue
-		}
-		defer c.settle(e)
-		if err := f.allowance.Err(); err != nil {
-			f.mishaps.Add(1)
-			return *new(T), err
-		}
-		mishaps := f.mishaps.Load()
-		table, size, err := load()
-		if !f.unchanged() {
-			f.private.Store(true)
-		}
-		if f.mishaps.Load() == mishaps && f.owner() == k.owner {
-			e.value, e.err, e.size = table, err, entrySize+size
-		}
-		return table, err
+	e, shared := c.claim(k)
+	if shared {
+		return e.value.(T), e.err
 	}
+	defer c.settle(e)
+	if err := f.allowance.Err(); err != nil {
+		f.mishaps.Add(1)
+		return *new(T), err
+	}
+	mishaps := f.mishaps.Load()
+	table, size, err := load()
+	if !f.unchanged() {
+		f.private.Store(true)
+	}
+	if f.mishaps.Load() == mishaps && f.owner() == k.owner {
+		e.value, e.err, e.size = table, err, entrySize+size
+	}
+	return table, err
 }
 
 func (f *File) owner() any {
@@ -140,16 +135,15 @@ func (f *File) owner() any {
 }
 
 // claim returns a shared entry, or a new one that the caller must load and settle. If another is
-// loading the entry, it waits for that and returns nil.
+// loading the entry, it waits for that first.
 func (c *Cache) claim(k key) (e *entry, shared bool) {
 	c.mu.Lock()
-	e = c.entries[k]
-	if e != nil && e.place == nil {
+	defer c.mu.Unlock()
+	for e = c.entries[k]; e != nil && e.place == nil; e = c.entries[k] {
 		c.mu.Unlock()
 		<-e.settled
-		return nil, false
+		c.mu.Lock()
 	}
-	defer c.mu.Unlock()
 	if e != nil {
 		c.recent.MoveToFront(e.place)
 		return e, true

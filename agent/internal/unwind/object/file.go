@@ -99,7 +99,7 @@ func (f *File) unchanged() bool {
 // Close lets go of the file and its debug file, and ends any work on them. Later look-ups find
 // only what is cached.
 func (f *File) Close() error {
-	if f.closed.Swap(true) {
+	if already := f.closed.Swap(true); already {
 		return nil
 	}
 	f.cache.forget(f)

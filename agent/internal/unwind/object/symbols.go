@@ -99,8 +99,9 @@ func readSymbols(j *job, source symbolSource) (symbolTable, error) {
 			break
 		}
 		le, kind := binary.LittleEndian, elf.ST_TYPE(raw[4])
-		s := symbol{symbolEntry: symbolEntry{le.Uint64(raw[8:]), uint32(le.Uint64(raw[16:])), le.Uint32(raw[:])}}
-		if defined := le.Uint16(raw[6:]) != 0; !defined || s.name == 0 || kind > elf.STT_FUNC && kind != elf.STT_GNU_IFUNC {
+		s := symbol{symbolEntry: symbolEntry{address: le.Uint64(raw[8:]), size: uint32(le.Uint64(raw[16:])), name: le.Uint32(raw[:])}}
+		defined, codeOrData := le.Uint16(raw[6:]) != 0, kind <= elf.STT_FUNC || kind == elf.STT_GNU_IFUNC
+		if !defined || !codeOrData || s.name == 0 {
 			continue
 		}
 		if s.size > 0 {
@@ -118,8 +119,8 @@ func readSymbols(j *job, source symbolSource) (symbolTable, error) {
 	pieces, hashed := 0, 0
 	for at, i := 0, 0; i < len(all); pieces++ {
 		if pieces == 1024 {
-			if j.Spend(pieces+hashed/32) != nil {
-				break
+			if err := j.Spend(pieces + hashed/32); err != nil {
+				return symbolTable{}, err
 			}
 			pieces, hashed = 0, 0
 		}
@@ -166,7 +167,7 @@ func (f *File) symbol(t symbolTable, e symbolEntry) Symbol {
 func (f *File) Lookup(name string) (Symbol, bool) {
 	t, _ := f.symbols() // a Site gives the reason
 	hash := uint32(maphash.String(nameSeed, name))
-	// The seed is secret, so only a file that has changed since it was hashed makes many collide.
+	// Only names that have changed or cannot be read back make many hashes match in vain.
 	collisions := 0
 	for i, h := range t.hashes {
 		if h != hash {

@@ -17,6 +17,11 @@ import (
 type Mapping struct {
 	Start, End, Offset uint64
 	Executable         bool
+	FileID
+}
+
+// FileID tells one mapped file of a process from another.
+type FileID struct {
 	// Inode is zero for memory that no file backs.
 	Inode uint64
 	// Path is the file's name in the process's mount namespace, or a name such as "[vdso]".
@@ -41,6 +46,11 @@ func Mappings(pid int) ([]Mapping, error) {
 	return parseMappings(file)
 }
 
+// continues reports whether two mappings are one stretch of anonymous memory.
+func (m Mapping) continues(before Mapping) bool {
+	return m.Path == "" && before.Path == "" && m.Start == before.End && m.Executable == before.Executable
+}
+
 // parseMappings joins neighbouring anonymous ranges, of which a JavaScript heap has thousands.
 func parseMappings(r io.Reader) ([]Mapping, error) {
 	var all []Mapping
@@ -63,8 +73,7 @@ func parseMappings(r io.Reader) ([]Mapping, error) {
 		if len(fields) == 6 {
 			m.Path = strings.TrimSuffix(strings.TrimLeft(fields[5], " "), " (deleted)")
 		}
-		if last := len(all) - 1; last >= 0 && m.Path == "" && all[last].Path == "" &&
-			all[last].End == m.Start && all[last].Executable == m.Executable {
+		if last := len(all) - 1; last >= 0 && m.continues(all[last]) {
 			all[last].End = m.End
 			continue
 		}
@@ -107,7 +116,8 @@ func Open(pid int, name string) (*os.File, error) {
 	}
 	defer unix.Close(root) //nolint:errcheck // only read
 	return openRegular(root, name, unix.RESOLVE_IN_ROOT|unix.RESOLVE_NO_MAGICLINKS, func(s *unix.Stat_t) bool {
-		return owner.Uid == 0 || s.Uid == owner.Uid || s.Mode&0o004 != 0 || s.Gid == owner.Gid && s.Mode&0o040 != 0
+		byGroup := s.Gid == owner.Gid && s.Mode&unix.S_IRGRP != 0
+		return owner.Uid == 0 || s.Uid == owner.Uid || byGroup || s.Mode&unix.S_IROTH != 0
 	})
 }
 
@@ -121,7 +131,8 @@ func openRegular(dir int, name string, resolve uint64, accept func(*unix.Stat_t)
 	}
 	defer unix.Close(fd) //nolint:errcheck // only read
 	var stat unix.Stat_t
-	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || !accept(&stat) {
+	err = unix.Fstat(fd, &stat)
+	if err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || !accept(&stat) {
 		return nil, &os.PathError{Op: "open", Path: name, Err: errRefused}
 	}
 	return os.OpenFile(fmt.Sprintf("/proc/self/fd/%d", fd), os.O_RDONLY|unix.O_NONBLOCK, 0)

@@ -43,7 +43,7 @@ type View struct {
 	source io.ReaderAt
 	pages  map[uint64]*[pageSize]byte
 	spare  []*[pageSize]byte
-	bulk   int
+	bulk   int // bytes read in larger pieces
 	// last is the page at lastBase, which the next read most likely wants too.
 	last     *[pageSize]byte
 	lastBase uint64
@@ -66,6 +66,7 @@ func (v *View) Reset() {
 	v.bulk, v.last = 0, nil
 }
 
+// page returns the page that begins at base, or nil if it cannot be read or the budget is spent.
 func (v *View) page(base uint64) *[pageSize]byte {
 	if v.last == nil || v.lastBase != base {
 		v.last, v.lastBase = v.fetch(base), base
@@ -93,7 +94,8 @@ func (v *View) fetch(base uint64) *[pageSize]byte {
 // Read fills p from addr, and reports whether all of it could be read.
 func (v *View) Read(addr uint64, p []byte) bool {
 	if len(p) > 2*pageSize {
-		if v.bulk += len(p); v.bulk > maxBulk {
+		v.bulk += len(p)
+		if v.bulk > maxBulk {
 			return false
 		}
 		n, _ := v.source.ReadAt(p, int64(addr))
@@ -122,6 +124,7 @@ func (v *View) Bytes(addr uint64, n, limit int) []byte {
 	return p
 }
 
+// number does not call Read, through which word would escape to the heap.
 func (v *View) number(addr uint64, size int) uint64 {
 	var word [8]byte
 	for i := 0; i < size; {

@@ -23,7 +23,7 @@ const listing = `00400000-00401000 r-xp 00001000 fe:00 42                       
 func TestParseMappings(t *testing.T) {
 	got, err := parseMappings(strings.NewReader(listing))
 	if want := []Mapping{
-		{Start: 0x400000, End: 0x401000, Offset: 0x1000, Executable: true, Inode: 42, Path: "/app/my server"},
+		{Start: 0x400000, End: 0x401000, Offset: 0x1000, Executable: true, FileID: FileID{42, "/app/my server"}},
 		{Start: 0x7f0000000000, End: 0x7f0000003000},
 		{Start: 0x7f0000003000, End: 0x7f0000004000, Executable: true},
 	}; err != nil || !slices.Equal(got, want) {
