@@ -23,7 +23,7 @@ func saved(history timeline.History) []*instrument.Event {
 
 // disk is a history whose writes can be made to fail or to wait.
 type disk struct {
-	timeline.Memory
+	*timeline.Memory
 	full atomic.Bool
 	hold chan struct{}
 }
@@ -40,7 +40,7 @@ func (d *disk) SaveEvents(events []*instrument.Event) error {
 
 func TestAFullHistoryLosesNoEventThatMemoryCanHold(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		from, history := new(source), new(disk)
+		from, history := new(source), &disk{Memory: timeline.NewMemory()}
 		l := from.add("a", instrument.LiveRunning)
 		told := make(chan error, 10)
 		s := start(t, from, Options{History: history, OnHistoryProblem: func(err error) { told <- err }})
@@ -71,7 +71,7 @@ func TestAFullHistoryLosesNoEventThatMemoryCanHold(t *testing.T) {
 
 // cluttered is a history that cannot expire while it is stuck.
 type cluttered struct {
-	timeline.Memory
+	*timeline.Memory
 	stuck atomic.Bool
 }
 
@@ -84,25 +84,40 @@ func (c *cluttered) Expire(context.Context, time.Time) error {
 
 func TestAFailureToExpireIsToldThoughSavesWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		from, history, told := new(source), new(cluttered), make(chan error)
+		from, history, told := new(source), &cluttered{Memory: timeline.NewMemory()}, make(chan error, 10)
 		l := from.add("a", instrument.LiveRunning)
 		history.stuck.Store(true)
 		s := start(t, from, Options{History: history, OnHistoryProblem: func(err error) { told <- err }})
 		from.Publish(stallOf(l, instrument.Ended, 150))
-		pass(5 * time.Minute) // with nobody reading what is told
+		pass(5 * time.Minute)
 		expect(t, "events", len(saved(history)), 1)
 		expect(t, "status", fetch[status](t, s, "/status").HistoryProblem, "delete old history: disk I/O error")
 
 		history.stuck.Store(false)
 		pass(time.Minute)
 		expect(t, "status", fetch[status](t, s, "/status").HistoryProblem, "")
-		expect(t, "what the operator was told", fmt.Sprint(<-told, <-told), "delete old history: disk I/O error <nil>")
+		expect(t, "what the operator was told", fmt.Sprint(<-told, <-told, len(told)), "delete old history: disk I/O error <nil> 0")
+	})
+}
+
+func TestEventsThatMemoryCannotHoldAreCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, history := new(source), &disk{Memory: timeline.NewMemory()}
+		l := from.add("a", instrument.LiveRunning)
+		history.full.Store(true)
+		s := start(t, from, Options{History: history})
+		for range 1003 {
+			from.Publish(stallOf(l, instrument.Ended, 150))
+			pass(2 * time.Second) // too slow for a storm
+		}
+		expect(t, "dropped", fetch[status](t, s, "/status").Drops["unsaved_events"], 3)
+		expect(t, "served", len(fetch[eventList](t, s, "/events?limit=1000").Events), 1000)
 	})
 }
 
 func TestAnEventIsSavedBeforeItIsShownUnlessTheHistoryHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		from, history := new(source), &disk{hold: make(chan struct{})}
+		from, history := new(source), &disk{Memory: timeline.NewMemory(), hold: make(chan struct{})}
 		l := from.add("a", instrument.LiveRunning)
 		s := start(t, from, Options{History: history})
 		stall := stallOf(l, instrument.Ongoing, 200)
@@ -125,7 +140,7 @@ func TestAnEventIsSavedBeforeItIsShownUnlessTheHistoryHangs(t *testing.T) {
 
 func TestALongHangIsSavedAsItGrows(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		from, history := new(source), new(timeline.Memory)
+		from, history := new(source), timeline.NewMemory()
 		l := from.add("a", instrument.LiveStalled)
 		start(t, from, Options{History: history})
 		stall := from.Publish(stallOf(l, instrument.Ongoing, 200))
@@ -178,7 +193,7 @@ func TestASpinOrStarvationGrowsWhileTheLoopShowsIt(t *testing.T) {
 }
 
 // slowDisk is a history that takes its time over each write of series.
-type slowDisk struct{ timeline.Memory }
+type slowDisk struct{ *timeline.Memory }
 
 func (d *slowDisk) SaveBins(bins []timeline.Bin) error {
 	time.Sleep(200 * time.Millisecond)
@@ -189,7 +204,7 @@ func TestLoopsThatExitOneAfterAnotherAreAllKept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const loops = 200
 		from := new(source)
-		s := start(t, from, Options{History: new(slowDisk)})
+		s := start(t, from, Options{History: &slowDisk{timeline.NewMemory()}})
 		for i := range loops {
 			from.End(&instrument.Snapshot{
 				Identity: instrument.Identity{Loop: fmt.Sprint(i)}, Since: time.Now(), Time: time.Now(), Liveness: instrument.LiveExited, Busy: time.Millisecond,

@@ -151,7 +151,7 @@ type Faults interface {
 
 // Fault is one switch.
 type Fault struct {
-	Name        string `json:"name"`
+	Name        string `json:"name"` // safe in a URL
 	Title       string `json:"title"`
 	Description string `json:"description"`
 	On          bool   `json:"on"`

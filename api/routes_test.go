@@ -152,7 +152,7 @@ func TestAdviceIsTheEventsOwnOrElseTheGeneralOne(t *testing.T) {
 		l := from.add("a", instrument.LiveRunning)
 		advised, plain := stallOf(l, instrument.Ended, 200), stallOf(l, instrument.Ended, 200)
 		advised.Advice = "Read it once at start-up."
-		history := new(timeline.Memory)
+		history := timeline.NewMemory()
 		_ = history.SaveEvents([]*instrument.Event{&advised, &plain})
 		s := start(t, from, Options{History: history})
 		expect(t, "its own", fetch[explained](t, s, "/events/"+advised.ID).Advice, advised.Advice)

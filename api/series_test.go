@@ -22,7 +22,7 @@ func total(column []float32) (sum float64) {
 
 func TestEveryResolutionKeepsSumsAndMaxima(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		from, history, r := new(source), new(timeline.Memory), rand.New(rand.NewPCG(5, 6))
+		from, history, r := new(source), timeline.NewMemory(), rand.New(rand.NewPCG(5, 6))
 		l := from.add("a", instrument.LiveRunning)
 		s := start(t, from, Options{History: history})
 		var busy time.Duration
@@ -72,7 +72,7 @@ func TestEveryResolutionKeepsSumsAndMaxima(t *testing.T) {
 
 func TestALoopKeepsItsPastAcrossARestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		from, history := new(source), new(timeline.Memory)
+		from, history := new(source), timeline.NewMemory()
 		l := from.add("a", instrument.LiveRunning)
 		before := start(t, from, Options{History: history})
 		from.work(l, 200*time.Millisecond)
@@ -112,7 +112,7 @@ func TestALoopsLastMomentsAreKept(t *testing.T) {
 }
 
 func TestACoarserTierStandsInForOneThatWasTrimmed(t *testing.T) {
-	history, begin := new(timeline.Memory), time.Now().Add(-time.Hour).Truncate(10*time.Minute)
+	history, begin := timeline.NewMemory(), time.Now().Add(-time.Hour).Truncate(10*time.Minute)
 	bin := func(tier int, at time.Time) timeline.Bin {
 		step, busy := timeline.Tiers[tier].Step, timeline.Between(new(instrument.Snapshot), &instrument.Snapshot{Busy: time.Millisecond})
 		return timeline.Bin{Loop: "a", Step: step, Start: at.Truncate(step), Measures: busy}

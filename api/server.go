@@ -37,6 +37,7 @@ type Options struct {
 	// HistoryProblem tells readers why History is not the one that was asked for.
 	HistoryProblem string
 	// OnHistoryProblem is called with each new failure of History, and with nil when it recovers.
+	// It must not block.
 	OnHistoryProblem func(error)
 
 	// Faults, if set, can be switched on and off through the API.
@@ -60,7 +61,7 @@ type Server struct {
 func New(source instrument.Source, options Options) *Server {
 	options.Token = cmp.Or(options.Token, rand.Text())
 	if options.History == nil {
-		options.History = new(timeline.Memory)
+		options.History = timeline.NewMemory()
 	}
 	s := &Server{options: options, source: source, hub: hub{readers: map[*reader]bool{}}}
 	s.host, _ = os.Hostname() // a label only

@@ -73,7 +73,7 @@ func sameJSON(t *testing.T, what string, got, want any) {
 // The memory is plain enough to be the definition of every query.
 func TestQueriesAgreeWithMemory(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	s, memory := open(t, newPath(t), week), new(timeline.Memory)
+	s, memory := open(t, newPath(t), week), timeline.NewMemory()
 	age := func() time.Time { return testTime.Add(-time.Duration(r.IntN(6*24*6)) * 10 * time.Minute) }
 	var reports []*instrument.Event
 	for n := range 300 {
@@ -128,7 +128,7 @@ func TestQueriesAgreeWithMemory(t *testing.T) {
 	// The tallies must not count what has expired, in the middle of an hour.
 	later := testTime.Add(4*24*time.Hour + 17*time.Minute)
 	check(t, s.Expire(ctx, later))
-	memory = new(timeline.Memory)
+	memory = timeline.NewMemory()
 	expired := map[string]bool{}
 	for _, e := range reports {
 		expired[e.ID] = e.Start.Add(e.Duration()).Before(later.Add(-week.Age))

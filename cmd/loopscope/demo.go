@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/cmd/loopscope/internal/demo"
 )
 
@@ -22,7 +21,7 @@ func demoCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			s.config.API.Faults = switches{d}
+			s.config.API.Faults = d
 			if err := s.open(); err != nil {
 				return errors.Join(err, d.Close())
 			}
@@ -37,14 +36,4 @@ func demoCommand() *cobra.Command {
 	}
 	s.addListenFlags(cmd.Flags())
 	return cmd
-}
-
-// switches offers the demo's faults to the API.
-type switches struct{ *demo.Demo }
-
-func (s switches) List() (faults []api.Fault) {
-	for _, fault := range s.Faults() {
-		faults = append(faults, api.Fault(fault))
-	}
-	return faults
 }

@@ -27,9 +27,8 @@ var errHanging = errors.New("the disk is not answering; events wait in memory un
 // and are offered again.
 type archive struct {
 	history History
-	backlog Memory
-	// changes holds each new failure, and nil for a recovery, until it is told.
-	changes chan error
+	backlog *Memory
+	notify  func(error)
 
 	// saving holds a token while events are being saved.
 	saving chan struct{}
@@ -59,7 +58,7 @@ const (
 func newArchive(history History, notify func(error)) *archive {
 	ctx, stop := context.WithCancel(context.Background())
 	a := &archive{
-		history: history, changes: make(chan error, 16), stop: stop,
+		history: history, backlog: NewMemory(), notify: notify, stop: stop,
 		saving: make(chan struct{}, 1), series: make(chan struct{}, 1),
 	}
 	a.running.Go(func() {
@@ -68,9 +67,6 @@ func newArchive(history History, notify func(error)) *archive {
 		}
 	})
 	a.running.Go(func() { a.expire(ctx) })
-	if notify != nil {
-		go a.tell(ctx, notify)
-	}
 	return a
 }
 
@@ -93,19 +89,6 @@ func (a *archive) expire(ctx context.Context) {
 	}
 }
 
-// tell passes on the changes in the history's health. Nothing waits for it, since notify may be
-// writing to a full pipe.
-func (a *archive) tell(ctx context.Context, notify func(error)) {
-	for {
-		select {
-		case err := <-a.changes:
-			notify(err)
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
 // saveEvents returns once the events are stored, or the history has failed or tried its
 // patience. It also offers the backlog again.
 func (a *archive) saveEvents(events []*instrument.Event) {
@@ -115,7 +98,7 @@ func (a *archive) saveEvents(events []*instrument.Event) {
 		a.lostEvents.Add(a.backlog.keep(events))
 		return
 	}
-	batch := append(a.backlog.allEvents(), events...)
+	batch := append(a.backlog.events.Values(), events...)
 	if len(batch) == 0 {
 		<-a.saving
 		return
@@ -184,11 +167,9 @@ func (a *archive) note(kind int, err error) {
 	defer a.mu.Unlock()
 	changed := (a.failures[kind] == nil) != (err == nil)
 	a.failures[kind] = err
-	if changed && (err != nil || cmp.Or(a.failures[:]...) == nil) {
-		select {
-		case a.changes <- err:
-		default: // the status still has it
-		}
+	worthTelling := err != nil || cmp.Or(a.failures[:]...) == nil
+	if changed && worthTelling && a.notify != nil {
+		a.notify(err)
 	}
 }
 
@@ -236,7 +217,7 @@ func (a *archive) Events(ctx context.Context, filter Filter, after Cursor, limit
 func (a *archive) Problems(ctx context.Context, filter Filter, limit int) ([]*Problem, error) {
 	waiting, _ := a.backlog.Problems(ctx, filter, limit)
 	stored, err := a.history.Problems(ctx, filter, limit)
-	for _, e := range a.backlog.allEvents() { // one may replace a report that was saved in time
+	for _, e := range a.backlog.events.Values() { // one may replace a report that was saved in time
 		if old, _ := a.history.Event(ctx, e.ID); old != nil && filter.matches(old) {
 			counted := ProblemOf(old)
 			if i := slices.IndexFunc(stored, func(p *Problem) bool { return p.Fingerprint == old.Fingerprint }); i >= 0 {

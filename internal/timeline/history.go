@@ -18,7 +18,7 @@ type History interface {
 	SaveEvents(events []*instrument.Event) error
 	// SaveLoops stores summaries, each in place of any earlier one of its loop.
 	SaveLoops(loops []instrument.Summary) error
-	// SaveBins merges each bin into the stored one with the same loop, step and start.
+	// SaveBins merges each bin into the stored one with the same loop, step and start. Steps are those of [Tiers].
 	SaveBins(bins []Bin) error
 	// Expire deletes what is past the history's limits at the time now. It is called once a minute.
 	Expire(ctx context.Context, now time.Time) error

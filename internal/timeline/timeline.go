@@ -29,7 +29,8 @@ const (
 type Config struct {
 	// History is not closed by the timeline.
 	History History
-	// OnHistoryProblem, if set, is called with each new failure of History, and with nil once it has none.
+	// OnHistoryProblem, if set, is called with each new failure of History, and with nil once it has
+	// none. It must not block.
 	OnHistoryProblem func(error)
 	// OnChange is called with a maker of each [Tick] and [News], under the name "tick" or "event".
 	// The timeline is locked meanwhile, and only then may message be called.

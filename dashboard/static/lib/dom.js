@@ -4,7 +4,7 @@
  * Shows the characters that would hide or reorder the text around them.
  * @param {string} text
  */
-export function printable(text) {
+function printable(text) {
   return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 

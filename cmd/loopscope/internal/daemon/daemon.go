@@ -40,7 +40,7 @@ type Config struct {
 	// API holds the tokens, host names and faults.
 	API api.Options
 	// Log takes a line for each thing that an operator should know. It takes the login link
-	// only if it is a terminal.
+	// only if it is a terminal. It must not block.
 	Log io.Writer
 	// Ready, if set, is called once the site follows its source, so that no event from then on is missed.
 	Ready func()

@@ -8,21 +8,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/loop"
 )
 
 // ErrNoFault reports a name that is not a fault's.
 var ErrNoFault = errors.New("no such fault")
-
-// Fault is one switch.
-type Fault struct {
-	// Name is safe in a URL.
-	Name        string `json:"name"`
-	Title       string `json:"title"`
-	Description string `json:"description"`
-	On          bool   `json:"on"`
-}
 
 // Demo is a running loop. Its methods are safe for concurrent use.
 type Demo struct {
@@ -37,7 +29,7 @@ type Demo struct {
 }
 
 type faultSwitch struct {
-	Fault
+	api.Fault
 	// timer strikes at an interval; without one, hook strikes in every iteration.
 	timer *loop.Timer
 	hook  *loop.Hook
@@ -79,11 +71,11 @@ func Start(threshold time.Duration) (*Demo, error) {
 // Source returns the demo's loop.
 func (d *Demo) Source() instrument.TraceSource { return d.loop }
 
-// Faults returns the switches, in the order in which to show them.
-func (d *Demo) Faults() []Fault {
+// List returns the switches, in the order in which to show them.
+func (d *Demo) List() []api.Fault {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	list := make([]Fault, len(d.switches))
+	list := make([]api.Fault, len(d.switches))
 	for i, s := range d.switches {
 		list[i] = s.Fault
 	}

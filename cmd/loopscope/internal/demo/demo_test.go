@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/cmd/loopscope/internal/demo"
 	"github.com/loopscope/loopscope/instrument"
 )
@@ -85,7 +86,7 @@ func TestSaturationComesAndGoes(t *testing.T) {
 	}
 	set(t, d, "saturation", true)
 	await(instrument.LiveSaturated)
-	on := slices.DeleteFunc(d.Faults(), func(f demo.Fault) bool { return !f.On })
+	on := slices.DeleteFunc(d.List(), func(f api.Fault) bool { return !f.On })
 	if len(on) != 1 || on[0].Name != "saturation" {
 		t.Errorf("switches that are on: %v", on)
 	}
