@@ -2,6 +2,10 @@
 //
 // The probes keep each loop's numbers in the kernel. The agent reads a few of them several times
 // a second, and looks closer only at a busy stretch that is growing long.
+//
+// A process (process.go) has a follower for each of its loops (follower.go). At each tick a
+// follower judges its loop (vitals.go), and starts to follow a spin (spin.go) or a long stretch
+// (stretch.go). All that lies outside the agent is behind the interfaces in system.go.
 package agent
 
 import (
@@ -14,9 +18,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/internal/libuv"
-	"github.com/loopscope/loopscope/agent/internal/unwind"
-	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/agent/internal/embedded"
+	"github.com/loopscope/loopscope/agent/internal/sampler"
 	"github.com/loopscope/loopscope/internal/episode"
 	"github.com/loopscope/loopscope/probes"
 )
@@ -39,44 +42,45 @@ type Options struct {
 	Tracepoints bool
 	// PerfUprobes attaches uprobes through perf events even where uprobe_multi links would work.
 	PerfUprobes bool
-	// Log takes what the operator should know of the agent itself.
+	// Log takes what the operator should know of the agent itself. It must not block.
 	Log *slog.Logger
 }
 
 // Agent is the [instrument.Source] of the loops that it watches.
 type Agent struct {
-	options  Options
-	started  time.Time
-	probes   *probes.Probes
-	unwinder *unwind.Unwinder
-	libuv    *libuv.Watcher
-	feed     episode.Feed
-	budget   samplingBudget
-	// reading limits how many processes are read at once, and placing how many stacks.
-	reading, placing chan struct{}
-	rescan           chan struct{}
+	system
+	options   Options
+	mechanism probes.Mechanism
+	feed      *episode.Feed
+	exited    exitedLoops
+	sampler   sampler.Service
+	embedded  embedded.Watcher
+	// procReaders limits the reads of /proc, and stackReaders the first looks at stacks, which load tables.
+	procReaders, stackReaders readers
+	rescan                    chan struct{}
 
 	// stopping ends when the watching does. The tasks report what they know and then return.
 	stopping context.Context
 	stop     context.CancelFunc
 	tasks    sync.WaitGroup
-	listened chan struct{}
+	// listening is the one task that ends before the others are told to.
+	listening sync.WaitGroup
+	// mapped is held for reading by whoever reads a loop's slot without mu, and is taken first.
+	mapped sync.RWMutex
 
 	// mu guards the rest, and all that it leads to. Nothing that can block is done under it.
-	mu        sync.Mutex
-	closed    bool
-	processes map[probes.Program]*process
-	followers map[probes.Key]*follower
-	exited    []*instrument.Snapshot // oldest first
-	drops     drops
-	// windowOpen says that transfers are being counted, or have only just been.
-	windowOpen bool
-	embedded   int // how many embedded loops are followed
+	mu sync.Mutex
+	// closing is set as Close begins, and closed once the loops have been summed up.
+	closing, closed bool
+	processes       map[probes.Program]*process
+	followers       map[probes.Key]*follower
+	drops           drops
+	// countingTransfers says that a window for telling spins from work is open, or has only just closed.
+	countingTransfers bool
 }
 
 // Attach loads the probes. Subscribe before calling [Agent.Start], so as to miss nothing.
 func Attach(options Options) (*Agent, error) {
-	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	if options.Threshold < MinThreshold {
 		return nil, fmt.Errorf("a threshold of %s is too short: give at least %s", options.Threshold, MinThreshold)
 	}
@@ -94,22 +98,36 @@ func Attach(options Options) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Agent{
-		options: options, started: time.Now(), probes: attached, unwinder: unwind.New(), budget: newSamplingBudget(),
-		reading: make(chan struct{}, 16), placing: make(chan struct{}, 4), rescan: make(chan struct{}, 1),
-		processes: map[probes.Program]*process{}, followers: map[probes.Key]*follower{},
-	}
-	a.libuv = libuv.New(libuv.Options{Probes: attached, Threshold: options.Threshold, Feed: &a.feed, PerfEvents: options.PerfUprobes})
-	a.stopping, a.stop = context.WithCancel(context.Background())
+	feed := &episode.Feed{}
+	a := newAgent(options, liveSystem(attached, &options, feed), feed)
+	a.mechanism = attached.Mechanism()
 	return a, nil
 }
 
+func newAgent(options Options, system system, feed *episode.Feed) *Agent {
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	a := &Agent{
+		system: system, options: options, feed: feed, exited: exitedLoops{feed: feed},
+		procReaders: make(readers, 16), stackReaders: make(readers, 4), rescan: make(chan struct{}, 1),
+		processes: map[probes.Program]*process{}, followers: map[probes.Key]*follower{},
+	}
+	a.embedded = embedded.Watcher{
+		Threshold: options.Threshold, MaxLoops: options.MaxLoops, Started: time.Now(), Feed: feed, Retire: a.exited.retire, Log: options.Log,
+		Spawn: func(task func()) (started bool) {
+			a.locked(func() { started = a.spawn(task) })
+			return started
+		},
+	}
+	a.stopping, a.stop = context.WithCancel(context.Background())
+	return a
+}
+
 // Start finds the loops that are already there, and follows them and all new ones until Close.
+// Call it once. It does nothing if Close has come first.
 func (a *Agent) Start() {
 	a.locked(func() {
-		if a.listened == nil { // else Close has come first
-			a.listened = make(chan struct{})
-			go a.listen()
+		if !a.closing {
+			a.listening.Go(a.listen)
 			a.spawn(a.keepTime)
 			a.spawn(a.discover)
 		}
@@ -117,12 +135,11 @@ func (a *Agent) Start() {
 }
 
 // Mechanism says how the probes are attached.
-func (a *Agent) Mechanism() probes.Mechanism { return a.probes.Mechanism() }
+func (a *Agent) Mechanism() probes.Mechanism { return a.mechanism }
 
 func (a *Agent) listen() {
-	defer close(a.listened)
 	for {
-		notice, err := a.probes.Next()
+		notice, err := a.kernel.Next()
 		if err != nil {
 			if !errors.Is(err, io.EOF) {
 				a.options.Log.Error("no more news from the probes", "error", err)
@@ -136,14 +153,15 @@ func (a *Agent) listen() {
 func (a *Agent) receive(notice probes.Notice) {
 	f := a.followers[notice.Key]
 	if f == nil {
-		if f = a.follow(a.probes.Loop(notice.Key)); f == nil {
-			return
+		if loop, held := a.kernel.Loop(notice.Key); held {
+			f = a.follow(loop)
 		}
 	}
-	switch notice.Kind {
-	case probes.LongStretch, probes.LastStretch:
+	switch {
+	case f == nil:
+	case notice.Kind == probes.LongStretch || notice.Kind == probes.LastStretch:
 		f.stretchEnded(notice)
-	case probes.Gone:
+	case notice.Kind == probes.Gone:
 		f.end()
 	}
 }
@@ -157,29 +175,48 @@ func (a *Agent) locked(do func()) {
 	}
 }
 
-// Close reports what is still open, sums up every loop, ends all subscriptions and detaches.
-func (a *Agent) Close() error {
-	a.locked(func() {
-		if a.listened == nil {
-			a.listened = make(chan struct{})
-			close(a.listened)
-		}
-	})
-	err := a.probes.Drain()
-	if err == nil {
-		<-a.listened
+// spawn runs a task that Close waits for. It needs the agent's lock, and reports false, having
+// done nothing, once the watching is over.
+func (a *Agent) spawn(task func()) bool {
+	if a.stopping.Err() != nil {
+		return false
 	}
-	a.awaitNames()
+	a.tasks.Go(task)
+	return true
+}
+
+// Close reports what is still open, sums up every loop, ends all subscriptions and detaches.
+// It waits only briefly for a process that cannot be read.
+func (a *Agent) Close() error {
+	a.locked(func() { a.closing = true })
+	err := a.kernel.Drain()
+	if err == nil {
+		a.listening.Wait()
+	}
+	a.awaitReads()
+	defer time.AfterFunc(readPatience, a.host.StopReading).Stop()
 	a.locked(a.stop) // under the lock, so that no task starts after it
-	// The last stalls get a moment to be named, and no more, whatever their programs' files hold.
-	defer time.AfterFunc(namePatience, a.unwinder.CloseFiles).Stop()
 	a.tasks.Wait()
+	a.locked(a.sweep)
+	a.awaitReads()
+
+	a.mapped.Lock()
+	defer a.mapped.Unlock()
 	a.locked(func() {
 		a.countDrops()
-		a.libuv.Stop()
+		a.kernel.Stop()
 		a.sumUp()
 		a.closed = true
 	})
 	a.feed.Close()
-	return errors.Join(err, a.libuv.Close(a.probes.Close), a.unwinder.Close())
+	return errors.Join(err, a.kernel.Close(), a.host.Close())
+}
+
+func isClosed(c chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }

@@ -2,76 +2,71 @@ package agent
 
 import (
 	"fmt"
-	"maps"
+	"sync/atomic"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/internal/identity"
 	"github.com/loopscope/loopscope/agent/internal/libuv"
-	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
-	"github.com/loopscope/loopscope/agent/internal/runtimes/node"
+	"github.com/loopscope/loopscope/agent/internal/runtimes"
+	"github.com/loopscope/loopscope/agent/internal/sampler"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
 )
 
+// mostEarly bounds the stalls that are kept for a loop that is not yet shown.
+const mostEarly = 64
+
+// state is where a follower is in its life. It only moves down this list, and may skip steps.
+type state int
+
 const (
-	// restFor is how long a thread may be between two pollers, as between two calls of
-	// asyncio.run, and still go on as the same loop.
-	restFor = time.Second
-	// mostEarly bounds the stalls that are kept for a loop that is not yet shown.
-	mostEarly = 64
+	// awaitingName lasts until the loop's process has been read.
+	awaitingName state = iota
+	// awaitingStack is for a thread that may be its runtime's housekeeping, until its stack tells.
+	awaitingStack
+	// awaitingPolls is for one whose stack could not tell, until its polls do.
+	awaitingPolls
+	// shown loops are listed, and raise events if their process is treated so.
+	shown
+	// removed loops have given up their slot.
+	removed
 )
 
-// follower follows one loop. All its methods need the agent's lock.
+// follower follows one loop. Its methods need the agent's lock, unless they say otherwise.
 type follower struct {
 	agent   *Agent
 	process *process
-	loop    *probes.Loop
+	loop    kernelLoop
 	id      string
-	libuv   *libuv.Loop
+	since   time.Time
 
-	// A loop is shown once its process has a name and it is known to be no housekeeping.
-	// Until then, early keeps its stalls.
-	admitted, shown bool
-	early           []probes.Notice
-	// framed says that the loop has stopped if its stack has no loop's frame.
-	framed bool
-	// unplaced says that no stack could tell what the thread is for.
-	unplaced bool
-
-	judge     instrument.Judge
-	reading   instrument.Reading
-	liveness  instrument.Liveness
-	restSince probes.Time
-	spin      spinWatch
-
-	// stretches are the long ones that are being looked into, by their start.
-	stretches map[probes.Time]*stretch
-	// settled is the start of the latest that needs no more looking into.
-	settled   probes.Time
-	stalls    map[instrument.Cause]uint64
-	lastStall *instrument.Event
-	// over is closed when the probes will say no more of the loop.
+	state state
+	// over is closed when the probes will say no more of the loop. It is removed once all its
+	// stretches have been reported.
 	over chan struct{}
+	// early keeps the ends of its stalls until it is shown.
+	early []probes.Notice
+	// showsLoopFrame says that the running loop has uv_run or its like on its stack. Only then
+	// does a whole stack without one mean that the loop has returned.
+	showsLoopFrame atomic.Bool
+
+	vitals
+	libuv  *libuv.Loop
+	spin   spinWatch
+	stalls stallWatch
 }
 
 // follow takes up a loop that the probes have found. It returns nil if there is nothing to follow.
-func (a *Agent) follow(loop *probes.Loop) *follower {
-	if loop == nil {
-		return nil
-	}
+func (a *Agent) follow(loop kernelLoop) *follower {
 	p := a.processOf(loop)
 	if twin := p.followers[loop.TID]; twin != nil {
 		// A scan and the thread's own poll have each claimed a slot, and only one of them is live.
 		twin.remove()
-		twin.loop.Release()
 		loop.Release()
 		a.scanSoon()
 		return nil
 	}
-	f := &follower{
-		agent: a, process: p, loop: loop, id: p.loopID(loop.TID), liveness: instrument.LiveRunning,
-		stretches: map[probes.Time]*stretch{}, over: make(chan struct{}),
-	}
+	f := &follower{agent: a, process: p, loop: loop, id: p.loopID(loop.TID), since: a.clock.Wall(loop.Found), over: make(chan struct{})}
+	f.liveness, f.judge.Threshold, f.spin.Publish = instrument.LiveRunning, a.options.Threshold, f.publish
 	p.followers[loop.TID], a.followers[loop.Key] = f, f
 	if p.who != nil {
 		f.admit()
@@ -82,56 +77,76 @@ func (a *Agent) follow(loop *probes.Loop) *follower {
 // admit decides what becomes of a loop, now that its process has a name.
 func (f *follower) admit() {
 	p := f.process
-	if f.agent.followers[f.loop.Key] != f {
+	if f.state != awaitingName {
 		return
 	}
-	f.judge.Threshold, f.judge.Overhead = f.agent.options.Threshold, int(p.who.Runtime.EmptyTurn/(10*time.Microsecond))
-	switch {
-	case f.admitted:
-	case p.treatment == ignored:
+	if p.treatment == ignored {
 		f.dismiss()
-	case f.share():
-	default:
-		f.admitted, f.framed = true, p.who.Runtime.Framed
-		if f.mayBeHousekeeping() {
-			f.unplaced = isClosed(f.over)
-		} else {
-			f.show()
-		}
-		if p.treatment == reported && !isClosed(f.over) {
-			p.opened = true
-			go f.place(p.who, f.loop.Pulse(0).FD)
-		}
-		f.finish()
+		return
 	}
+	f.shareIfNeeded()
+	if f.state == removed {
+		return
+	}
+	f.judge.Overhead = p.traits().Overhead
+	f.showsLoopFrame.Store(p.traits().ShowsLoopFrame)
+	if p.treatment == reported && !f.isOver() {
+		go f.place(p.who, f.stacks(), f.loop.Pulse(0).FD)
+	}
+	if f.housekeeper() != nil {
+		f.state = awaitingStack
+	} else {
+		f.show()
+	}
+	f.retireIfDone()
 }
 
-func (f *follower) mayBeHousekeeping() bool {
-	return f.process.who.Runtime == identity.Node && f.loop.TID != f.loop.Program.PID
+func (f *follower) stacks() sampler.Stacks {
+	p := f.process
+	if p.stacks == nil {
+		p.stacks = p.host.Stacks(p.who)
+	}
+	return p.stacks
+}
+
+// housekeeper returns the runtime if the loop may be its housekeeping, and otherwise nil.
+func (f *follower) housekeeper() runtimes.Housekeeper {
+	if f.loop.TID == f.loop.Program.PID {
+		return nil
+	}
+	runtime, _ := f.process.who.Runtime.(runtimes.Housekeeper)
+	return runtime
+}
+
+// showIfWorker shows a loop that may be housekeeping, if its polls say that it is not.
+func (f *follower) showIfWorker(pulse *probes.Pulse) {
+	if runtime := f.housekeeper(); runtime == nil || runtime.PollsLikeWorker(pulse.Polls, pulse.ZeroPolls) {
+		f.show()
+	}
 }
 
 func (f *follower) show() {
-	f.shown = true
-	if f.reports() && !isClosed(f.over) {
-		var embedder decode.Embedder
-		if f.process.who.Runtime == identity.Node {
-			embedder = node.Libuv{}
-		}
-		f.libuv = f.agent.libuv.Join(f.loop, f.identity(), f.process.stacks, embedder)
+	f.state = shown
+	if f.reports() && !f.isOver() {
+		f.libuv = f.loop.JoinLibuv(f.identity(), f.process.who, f.stacks())
 	}
-	f.observe(probes.Now(), time.Now())
 	for _, notice := range f.early {
 		f.stretchEnded(notice)
 	}
 	f.early = nil
+	now := f.agent.clock.Now()
+	f.observe(now, f.agent.clock.Wall(now))
 }
 
-func (f *follower) reports() bool { return f.shown && f.process.treatment == reported }
+func (f *follower) reports() bool { return f.state == shown && f.process.treatment == reported }
+
+// isOver needs no lock.
+func (f *follower) isOver() bool { return isClosed(f.over) }
 
 func (f *follower) identity() instrument.Identity {
 	id := f.process.who.Identity
 	id.Loop, id.TID = f.id, f.loop.TID
-	if f.mayBeHousekeeping() {
+	if f.housekeeper() != nil {
 		id.Thread = fmt.Sprint("worker ", id.TID)
 	} else if id.TID != id.PID {
 		id.Thread = fmt.Sprint("thread ", id.TID)
@@ -139,116 +154,62 @@ func (f *follower) identity() instrument.Identity {
 	return id
 }
 
-// observe reads the loop's pulse, and judges its liveness.
-func (f *follower) observe(now probes.Time, wall time.Time) probes.Pulse {
-	pulse := f.loop.Pulse(now)
-	switch {
-	case !pulse.Ended:
-		f.restSince = 0
-	case f.restSince == 0:
-		f.restSince = now
-	case now.Sub(f.restSince) > restFor:
-		f.end()
-	}
-	if f.unplaced && !f.shown && pollsLikeWorker(&pulse) {
-		f.show()
-	}
-	if !f.shown || isClosed(f.over) {
-		return pulse
-	}
-
-	last := f.reading.Iterations
-	if f.read(&pulse, wall); f.spin.moving && f.spin.known(now) {
-		f.reading.Moved += f.reading.Iterations - last
-	}
-	reading := f.reading
-	if s := f.stretches[pulse.BusySince]; s == nil || !s.raised {
-		reading.Open = min(reading.Open, f.judge.Threshold) // not known to be a stall
-	}
-	f.followSpin(f.judge.Observe(reading), now)
-	return pulse
+// publish sends a report of any of the loop's faults.
+func (f *follower) publish(e instrument.Event) {
+	e.Identity, e.Advice = f.identity(), f.process.who.Advice(&e)
+	f.stalls.tally.Add(f.agent.feed.Publish(e))
 }
 
-// read brings the loop's totals up to date. None ever falls, even if read in mid-update.
-func (f *follower) read(pulse *probes.Pulse, wall time.Time) {
-	r := &f.reading
-	r.Time, r.Open, r.OffCPU = wall, pulse.Open, pulse.Denied
-	r.Iterations = max(r.Iterations, pulse.Polls-f.doublePolls(pulse))
-	r.Wait = max(r.Wait, pulse.Wait)
-	// Busy does fall when a stretch turns out to have been work after the loop had stopped.
-	if r.Busy = max(r.Busy, pulse.Busy); pulse.Ended {
-		r.Busy = pulse.Busy
-	}
-}
-
-// doublePolls counts the polls that were only the first half of an iteration.
-func (f *follower) doublePolls(pulse *probes.Pulse) uint64 {
-	if f.process.who.Runtime.IdleMetrics || f.libuv.IdleMetrics() {
-		return pulse.Reprobes
-	}
-	return 0
-}
-
-func (f *follower) snapshot(now probes.Time) *instrument.Snapshot {
-	pulse := f.loop.Pulse(now)
-	s := &instrument.Snapshot{
-		Identity: f.identity(), Time: now.Wall(), Since: f.loop.Found.Wall(),
-		Liveness: f.liveness, Recent: f.judge.Recent(), Quiet: !f.reports(),
-		Stalls: maps.Clone(f.stalls), LastStall: f.lastStall,
-	}
-	f.read(&pulse, f.reading.Time)
-	s.Iterations, s.Busy, s.Wait, s.Open = f.reading.Iterations, f.reading.Busy, f.reading.Wait, pulse.Open
-	f.loop.Fill(s, &pulse, now)
-	f.libuv.Fill(s)
-	double := f.doublePolls(&pulse)
-	s.Poll.Zero -= min(s.Poll.Zero, double)
-	s.Poll.ByTimeout -= min(s.Poll.ByTimeout, double)
-	return s
-}
-
-// end says that the loop is over. It is summed up once all its stalls have been reported.
+// end says that the probes will say no more of the loop.
 func (f *follower) end() {
-	if !isClosed(f.over) {
+	if !f.isOver() {
 		close(f.over)
 	}
-	f.finish()
+	f.retireIfDone()
 }
 
-func (f *follower) finish() {
-	if !isClosed(f.over) || !f.admitted || len(f.stretches) > 0 || f.agent.followers[f.loop.Key] != f {
+// retireIfDone sums up and removes a loop that is over, once nothing more is to be said of it.
+func (f *follower) retireIfDone() {
+	if !f.isOver() || f.state == awaitingName || f.state == removed || len(f.stalls.stretches) > 0 {
 		return
 	}
 	pulse := f.loop.Pulse(0)
-	if !f.shown && pollsLikeWorker(&pulse) { // it ended before a stack could be taken
-		if f.show(); f.agent.followers[f.loop.Key] != f {
-			return
-		}
+	if f.state != shown { // it ended before a stack could be taken
+		f.showIfWorker(&pulse)
 	}
-	if f.shown {
-		f.endSpin()
-		f.libuv.Leave()
-		f.agent.retire(f.snapshot(probes.Now()))
-	}
-	f.remove()
-	f.loop.Release()
+	f.retire()
 	if after := f.loop.Pulse(0); !after.Ended || after.NestedWaits > 0 && !after.Gone { // it has a new poller
 		f.agent.scanSoon()
 	}
 }
 
-// dismiss has the loop's thread ignored.
-func (f *follower) dismiss() {
+// retire removes the loop, and lists it as exited if it was shown.
+func (f *follower) retire() {
+	if f.state == shown {
+		f.spin.End()
+		f.libuv.Leave()
+		f.agent.exited.retire(f.snapshot(f.agent.clock.Now())())
+	}
 	f.remove()
+}
+
+// dismiss removes the loop, and has its thread ignored.
+func (f *follower) dismiss() {
 	if err := f.loop.Dismiss(); err != nil {
 		f.agent.options.Log.Warn("an unwanted loop may be found again", "error", err)
 	}
+	f.remove()
 }
 
+// remove gives up the loop's slot. If its thread polls again, it is found as a new loop.
 func (f *follower) remove() {
+	f.state = removed
+	f.end()
 	f.libuv.Leave()
-	if !isClosed(f.over) {
-		close(f.over)
-	}
+	f.loop.Release()
 	delete(f.agent.followers, f.loop.Key)
 	delete(f.process.followers, f.loop.TID)
+	if len(f.process.followers) == 0 {
+		f.process.closeStacks()
+	}
 }

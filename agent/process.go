@@ -1,148 +1,171 @@
 package agent
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"os"
 	"sync"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/internal/identity"
-	"github.com/loopscope/loopscope/agent/internal/unwind"
+	"github.com/loopscope/loopscope/agent/internal/embedded"
+	"github.com/loopscope/loopscope/agent/internal/proc"
+	"github.com/loopscope/loopscope/agent/internal/runtimes"
+	"github.com/loopscope/loopscope/agent/internal/runtimes/facts"
+	"github.com/loopscope/loopscope/agent/internal/sampler"
+	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
 )
 
-// namePatience is how long a process's loops wait for its name. Reading it needs the process's
-// memory, which the very fault that holds its loop may hold too.
-const namePatience = 500 * time.Millisecond
-
-// process is one run of a program that has, or has had, a loop.
+// process is one run of a program that has, or has had, a loop. It needs the agent's lock.
 type process struct {
 	program probes.Program
+	host    hostProcess
 	// who is nil until the process has been read. Its followers wait until then.
-	who       *identity.Process
+	who       *runtimes.Process
 	treatment treatment
-	named     chan struct{}
+	// read is closed unless the process is being read.
+	read chan struct{}
+
 	followers map[int]*follower // by thread
 	loopsSeen map[int]int       // by thread
 	shared    map[uint64]*sharedPoller
-	embedder  *embedder // nil unless it is a Go program
-
-	// stacks opens the process for sampling, the first time that it is called.
-	stacks func() (*unwind.Process, error)
-	opened bool
+	embedded  *embedded.Process
+	// stacks is open while there are followers that raise events, since it keeps the process's files open.
+	stacks sampler.Stacks
 }
 
-func (a *Agent) processOf(loop *probes.Loop) *process {
-	p := a.processes[loop.Program]
-	if p == nil {
-		p = &process{program: loop.Program, named: make(chan struct{}), followers: map[int]*follower{}}
-		p.stacks = sync.OnceValues(func() (*unwind.Process, error) { return a.unwinder.Open(p.program.PID) })
-		a.processes[loop.Program] = p
-		go a.name(p, loop.Name)
+func (p *process) traits() *facts.Traits { return p.who.Runtime.Traits() }
+
+func (a *Agent) processOf(loop kernelLoop) *process {
+	if p := a.processes[loop.Program]; p != nil {
+		return p
 	}
+	id := proc.Process{PID: loop.Program.PID, Started: loop.Program.Started}
+	p := &process{
+		program: loop.Program, host: a.host.Process(id),
+		followers: map[int]*follower{}, loopsSeen: map[int]int{}, shared: map[uint64]*sharedPoller{},
+	}
+	a.processes[loop.Program] = p
+
+	// If the process is slow to read, its short name stands in where that is enough to go by.
+	standIn := time.AfterFunc(readPatience, func() {
+		who := runtimes.Unread(id, loop.Name)
+		a.locked(func() {
+			if p.who == nil && who.Runtime.Traits().Design != facts.Unknown && !a.options.filtered() {
+				a.introduce(p, who)
+			}
+		})
+	})
+	a.read(p, func() {
+		who := p.host.Identify(loop.Name)
+		standIn.Stop()
+		a.locked(func() { a.introduce(p, who) })
+	})
 	return p
 }
 
-func (a *Agent) name(p *process, short string) {
-	defer close(p.named)
-	standIn := time.AfterFunc(namePatience, func() {
-		a.locked(func() { a.introduce(p, identity.Unread(p.program.PID, p.program.Started, short), false) })
-	})
-	a.reading <- struct{}{}
-	who := identity.Read(p.program.PID, p.program.Started, short)
-	<-a.reading
-	standIn.Stop()
-	a.locked(func() { a.introduce(p, who, true) })
+// read does something that may block with a process, in the background.
+func (a *Agent) read(p *process, do func()) {
+	done := make(chan struct{})
+	p.read = done
+	go func() {
+		defer close(done)
+		a.procReaders.run(do)
+	}()
 }
 
-// introduce gives a process its name, and lets its loops in. A stand-in name is taken only
-// where it is enough to go by.
-func (a *Agent) introduce(p *process, who *identity.Process, final bool) {
-	if !final && (p.who != nil || who.Runtime.Design == identity.Unknown || len(a.options.Include)+len(a.options.Exclude) > 0) {
-		return
-	}
-	p.who, p.treatment = who, a.options.treat(who)
-	a.searchEmbedded(p)
-	for _, f := range p.followers {
-		f.admit()
-	}
-}
-
-// awaitNames gives processes that have only just been found the time to be named.
-func (a *Agent) awaitNames() {
-	var pending []chan struct{}
+// awaitReads gives the reads under way the time to end.
+func (a *Agent) awaitReads() {
+	var reads []chan struct{}
 	a.locked(func() {
 		for _, p := range a.processes {
-			pending = append(pending, p.named)
+			reads = append(reads, p.read)
 		}
 	})
-	deadline := time.After(namePatience)
-	for _, named := range pending {
+	deadline := time.After(readPatience)
+	for _, done := range reads {
 		select {
-		case <-named:
+		case <-done:
 		case <-deadline:
 			return
 		}
 	}
 }
 
-func (a *Agent) unfollowed() (processes []*process) {
+// introduce gives a process its name, and lets its loops in.
+func (a *Agent) introduce(p *process, who *runtimes.Process) {
+	p.who, p.treatment = who, a.options.treat(&who.Identity, who.Runtime.Traits().Design)
+	if id := who.Identity; p.traits().MayEmbed {
+		id.Runtime = instrument.RuntimeEmbedded
+		if a.options.treat(&id, facts.EventLoop) == reported {
+			p.embedded = a.embedded.Watch(a.stopping, proc.Process{PID: p.program.PID, Started: p.program.Started}, id)
+		}
+	}
+	for _, f := range p.followers {
+		f.admit()
+	}
+}
+
+// pollers returns the process's shared pollers, unless its embedded loops stand for them.
+func (p *process) pollers() map[uint64]*sharedPoller {
+	if p.embedded.HasLoops() {
+		return nil
+	}
+	return p.shared
+}
+
+// sweep forgets the processes that have exited, in the background. The probes tell only of the
+// exit of a thread that is followed.
+func (a *Agent) sweep() {
 	for _, p := range a.processes {
-		if len(p.followers) == 0 && isClosed(p.named) {
-			processes = append(processes, p)
-		}
-	}
-	return processes
-}
-
-func departed(processes []*process) (gone []*process) {
-	for _, p := range processes {
-		if p.who != nil && !p.who.Running() {
-			gone = append(gone, p)
-		}
-	}
-	return gone
-}
-
-func (a *Agent) sweep(gone []*process) {
-	for _, p := range gone {
-		if len(p.followers) > 0 {
+		if len(p.followers) > 0 || !isClosed(p.read) {
 			continue
 		}
-		for _, poller := range p.pollers() {
-			a.retire(poller.snapshot(probes.Now()))
-		}
-		p.close()
-		delete(a.processes, p.program)
+		executable := p.who.Executable
+		a.read(p, func() {
+			if !p.host.Running(executable) {
+				a.locked(func() { a.forget(p) })
+			}
+		})
 	}
+}
+
+func (a *Agent) forget(p *process) {
+	if len(p.followers) > 0 {
+		return
+	}
+	for _, poller := range p.pollers() {
+		a.exited.retire(poller.snapshot())
+	}
+	p.close()
+	delete(a.processes, p.program)
 }
 
 func (p *process) close() {
 	for _, poller := range p.shared {
 		_ = poller.counts.Close() // fails only if the count is gone already
 	}
-	if p.opened {
-		go func() {
-			if target, err := p.stacks(); err == nil {
-				_ = target.Close() // only read
-			}
-		}()
+	p.closeStacks()
+}
+
+func (p *process) closeStacks() {
+	if p.stacks != nil {
+		go p.stacks.Close() //nolint:errcheck // only read
+		p.stacks = nil
 	}
 }
 
-// spawn runs a task that Close waits for. It must be called under the lock, and does nothing
-// once the watching is over.
-func (a *Agent) spawn(task func()) bool {
-	if a.stopping.Err() != nil {
-		return false
+// boot tells this boot of the host from all others.
+var boot = sync.OnceValue(func() string {
+	if id, err := os.ReadFile("/proc/sys/kernel/random/boot_id"); err == nil {
+		return string(id)
 	}
-	a.tasks.Go(task)
-	return true
-}
+	return instrument.NewID()
+})
 
-func isClosed(c chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
+// loopID returns the id of a thread's next loop. An agent that is restarted gives a thread's
+// first loop the same id again, so the loop keeps its history.
+func (p *process) loopID(tid int) string {
+	p.loopsSeen[tid]++
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, boot(), p.program, tid, p.loopsSeen[tid])))
 }

@@ -39,35 +39,29 @@ func (f *follower) followSpin(verdict instrument.Liveness, now probes.Time) {
 	spin := &f.spin
 	spin.suspect = verdict == instrument.LiveSpinning && !spin.known(now)
 	if spin.suspect {
-		f.agent.openWindowSoon()
+		f.agent.countTransfersSoon()
 	}
-	if verdict != instrument.LiveSpinning || !spin.suspect && !spin.moving {
+	if verdict != instrument.LiveSpinning || spin.known(now) && !spin.moving {
 		f.liveness = verdict
 	}
-	if f.liveness != instrument.LiveSpinning || !f.reports() {
-		f.endSpin()
-		return
+	if f.liveness == instrument.LiveSpinning && f.reports() {
+		spin.Observe(f.judge.Spin())
+	} else {
+		spin.End()
 	}
-	spin.Publish = func(e instrument.Event) {
-		e.Identity = f.identity()
-		f.agent.feed.Publish(e)
-	}
-	spin.Observe(f.judge.Spin())
 }
 
-func (f *follower) endSpin() { f.spin.End() }
-
-func (a *Agent) openWindowSoon() {
-	if !a.windowOpen {
-		a.windowOpen = a.spawn(a.judgeSuspects)
+func (a *Agent) countTransfersSoon() {
+	if !a.countingTransfers {
+		a.countingTransfers = a.spawn(a.judgeSuspects)
 	}
 }
 
 // judgeSuspects holds one window for all loops that may be spinning.
 func (a *Agent) judgeSuspects() {
-	defer a.locked(func() { a.windowOpen = false })
+	defer a.locked(func() { a.countingTransfers = false })
 	defer a.sleep(windowGap)
-	counting, err := a.probes.CountTransfers()
+	counting, err := a.kernel.CountTransfers()
 	if err != nil {
 		a.options.Log.Warn("spins cannot be told from work", "error", err)
 		a.sleep(time.Hour)
@@ -86,9 +80,9 @@ func (a *Agent) judgeSuspects() {
 	a.sleep(transferWindow)
 	a.locked(func() {
 		for f, then := range before {
-			if now := f.loop.Pulse(0); !isClosed(f.over) && now.Polls-then.Polls >= fewestPolls {
+			if now := f.loop.Pulse(0); !f.isOver() && now.Polls-then.Polls >= fewestPolls {
 				// A poll and its transfer may fall on different turns, as in a relay.
-				f.spin.judged, f.spin.moving = probes.Now(), 4*(now.Transfers-then.Transfers) >= now.Polls-then.Polls
+				f.spin.judged, f.spin.moving = a.clock.Now(), 4*(now.Transfers-then.Transfers) >= now.Polls-then.Polls
 			}
 		}
 	})

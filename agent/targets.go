@@ -13,7 +13,8 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/loopscope/loopscope/agent/internal/identity"
+	"github.com/loopscope/loopscope/agent/internal/proc"
+	"github.com/loopscope/loopscope/agent/internal/runtimes/facts"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
 )
@@ -33,6 +34,8 @@ type Targets struct {
 }
 
 func (t *Targets) everything() bool { return len(t.PIDs) == 0 && len(t.Cgroups) == 0 && !t.Children }
+
+func (t *Targets) filtered() bool { return len(t.Include) > 0 || len(t.Exclude) > 0 }
 
 // resolve checks the targets, and makes each cgroup a folder.
 func (t *Targets) resolve() error {
@@ -67,7 +70,7 @@ func checkPID(pid int) error {
 		status, err = process.NewStatus()
 	}
 	switch {
-	case err != nil || identity.Exiting(pid, pid):
+	case err != nil || proc.Process{PID: pid}.Exiting(pid):
 		return fmt.Errorf("no running process has pid %d: look it up with ps, in the PID namespace that loopscope runs in", pid)
 	case status.TGID != pid:
 		return fmt.Errorf("%d is a thread: give the pid of its process, %d", pid, status.TGID)
@@ -119,13 +122,13 @@ const (
 )
 
 // treat raises events for known loop runtimes and for chosen targets, and lists the rest.
-func (t *Targets) treat(p *identity.Process) treatment {
+func (t *Targets) treat(id *instrument.Identity, design facts.Design) treatment {
 	switch {
-	case matches(t.Exclude, &p.Identity), len(t.Include) > 0 && !matches(t.Include, &p.Identity):
+	case matches(t.Exclude, id), len(t.Include) > 0 && !matches(t.Include, id):
 		return ignored
-	case p.Runtime.Design == identity.EventLoop:
+	case design == facts.EventLoop:
 		return reported
-	case p.Runtime.Design == identity.Unknown && (!t.everything() || len(t.Include) > 0):
+	case design == facts.Unknown && (!t.everything() || len(t.Include) > 0):
 		return reported
 	}
 	return listed

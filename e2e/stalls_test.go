@@ -144,7 +144,8 @@ func TestKernelSpin(t *testing.T) {
 	}
 	e := l.AwaitEvent("the spin's end", func(e instrument.Event) bool { return e.Type == instrument.Spin && e.State == instrument.Ended })
 	expectNear(t, "the spin's length", e.DurationMS, instrument.Ms(spin.length), 200)
-	if r := end(t, l); len(r.Events) != 2 || r.Events[0].State != instrument.Ongoing || r.Events[0].DurationMS > 1300 {
+	// It is told as it is noticed, when it is twice as long, and as it ends.
+	if r := end(t, l); len(r.Events) != 3 || len(r.Latest(instrument.Spin)) != 1 || r.Events[0].State != instrument.Ongoing || r.Events[0].DurationMS > 1300 {
 		t.Errorf("%+v", r.Events)
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // Key tells a loop from all others, also from earlier ones in its slot.
-type Key struct{ slot, generation uint32 }
+type Key struct{ Slot, Generation uint32 }
 
 // Program tells one run of a program from all others, across exec and the reuse of ids.
 type Program struct {
@@ -21,40 +21,38 @@ type Program struct {
 	execs   uint64
 }
 
-// Loop is a view of one thread's slot. Whoever takes it up must end with Release, Dismiss or Share.
-type Loop struct {
+// Owner says whose a slot is.
+type Owner struct {
 	Key     Key
 	Program Program
 	TID     int
 	// Name is the kernel's short name of the process.
 	Name  string
 	Found Time
+}
 
+// Loop is a view of one thread's slot. Whoever takes it up must end with Release or Dismiss.
+type Loop struct {
+	Owner
 	probes *Probes
 	slot   *bpfLoop
 }
 
-// Loop returns the loop with the key, or nil if it has been released.
+// Loop returns the loop with the key. It means nothing unless it is [Loop.Held].
 func (p *Probes) Loop(key Key) *Loop {
-	if atomic.LoadUint32(&p.slots.all[key.slot].Generation) != key.generation {
-		return nil
-	}
-	return p.loop(key)
-}
-
-func (p *Probes) loop(key Key) *Loop {
-	slot := &p.slots.all[key.slot]
+	slot := &p.slots.all[key.Slot]
 	owner := &slot.Owner
-	return &Loop{
+	return &Loop{probes: p, slot: slot, Owner: Owner{
 		Key:     key,
 		Program: Program{int(owner.Pid), time.Duration(owner.ProcessStart), owner.ExecId},
 		TID:     int(owner.Tid),
 		Name:    unix.ByteSliceToString(owner.Comm[:]),
 		Found:   Time(owner.Found),
-		probes:  p,
-		slot:    slot,
-	}
+	}}
 }
+
+// Held reports whether the loop still has its slot. If so, all that has been read of it was its own.
+func (l *Loop) Held() bool { return atomic.LoadUint32(&l.slot.Generation) == l.Key.Generation }
 
 // Pulse is the small part of a loop's state that is read many times a second.
 type Pulse struct {

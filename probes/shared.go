@@ -12,12 +12,10 @@ import (
 type SharedPoller struct {
 	table *ebpf.Map
 	key   bpfSharedKey
-	// absorbed holds what the threads had counted in slots of their own.
-	absorbed bpfSharedCounts
 }
 
 // Share has all further polls of the loop's poller only counted, from whichever thread of its
-// process. The loop keeps its slot until it is absorbed.
+// process. The loop keeps its slot until it is released.
 func (l *Loop) Share(poller uint64) (*SharedPoller, error) {
 	owner := &l.slot.Owner
 	s := &SharedPoller{
@@ -30,23 +28,13 @@ func (l *Loop) Share(poller uint64) (*SharedPoller, error) {
 	return s, nil
 }
 
-// Absorb takes over a loop's counts, and releases it.
-func (s *SharedPoller) Absorb(l *Loop) {
-	s.absorbed.Polls += l.slot.Pulse.Polls
-	s.absorbed.Wakeups += l.slot.ByEvent
-	s.absorbed.Events += l.slot.Events
-	l.Release()
-}
-
 // Fill sets the counts of snapshot.
 func (s *SharedPoller) Fill(snapshot *instrument.Snapshot) error {
 	var counts bpfSharedCounts
 	if err := s.table.Lookup(s.key, &counts); err != nil {
 		return fmt.Errorf("read a shared poller: %w", err)
 	}
-	snapshot.Iterations = s.absorbed.Polls + counts.Polls
-	snapshot.Wakeups = s.absorbed.Wakeups + counts.Wakeups
-	snapshot.Events = s.absorbed.Events + counts.Events
+	snapshot.Iterations, snapshot.Wakeups, snapshot.Events = counts.Polls, counts.Wakeups, counts.Events
 	return nil
 }
 

@@ -58,14 +58,14 @@ func (s *slots) offer(index uint32) error {
 
 // release parts a slot from its thread, unless that generation is already over.
 func (s *slots) release(key Key) {
-	slot := &s.all[key.slot]
-	if !atomic.CompareAndSwapUint32(&slot.Generation, key.generation, max(key.generation+1, 1)) {
+	slot := &s.all[key.Slot]
+	if !atomic.CompareAndSwapUint32(&slot.Generation, key.Generation, max(key.Generation+1, 1)) {
 		return
 	}
 	atomic.StoreUint32(&slot.Taken, 0)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.released = append(s.released, releasedSlot{key.slot, Now()})
+	s.released = append(s.released, releasedSlot{key.Slot, Now()})
 }
 
 // Recycle gives the slots of released loops back to the probes. Call it several times a second.
@@ -90,7 +90,7 @@ func (p *Probes) Recycle() error {
 func (p *Probes) Taken() (loops []*Loop) {
 	for i := range p.slots.all {
 		if slot := &p.slots.all[i]; atomic.LoadUint32(&slot.Taken) != 0 {
-			loops = append(loops, p.loop(Key{uint32(i), atomic.LoadUint32(&slot.Generation)}))
+			loops = append(loops, p.Loop(Key{uint32(i), atomic.LoadUint32(&slot.Generation)}))
 		}
 	}
 	return loops

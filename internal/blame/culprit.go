@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
@@ -20,6 +21,7 @@ func (p *Profile) Explain(e *instrument.Event) {
 		if chief.Cut && chief.Note == "" {
 			e.StackNote = fmt.Sprintf("only the innermost %d frames are kept", len(chief.Stack))
 		}
+		e.StackNote = strings.Trim(e.StackNote+"; "+chief.LineNote, "; ")
 		if chief.Cause == e.Cause && e.Cause != instrument.CauseGC {
 			e.Syscall = cmp.Or(e.Syscall, chief.Syscall)
 			if e.Syscall == chief.Syscall {

@@ -26,9 +26,11 @@ const (
 type Sample struct {
 	// Stack is innermost first, with User set on the frames that may be blamed.
 	Stack []instrument.Frame
-	// Cut says that outer frames are left out, and Note why frames or their names are missing.
+	// Cut says that outer frames are left out, and Note why other frames are missing.
 	Cut  bool
 	Note string
+	// LineNote says why frames that are there lack names or lines. It has no bearing on blame.
+	LineNote string
 	Activity
 }
 

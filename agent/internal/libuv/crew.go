@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/internal/explain"
+	"github.com/loopscope/loopscope/agent/internal/proc"
 	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
@@ -129,7 +129,7 @@ func describe(pid, tid int, job instrument.JobKind, sample *unwind.Sample) instr
 	w := instrument.Worker{TID: tid, Job: job, Stack: sample.Frames}
 	if sample.Syscall != nil {
 		w.Syscall = syscalls.Name(sample.Syscall.Number)
-		w.Target = explain.Target(pid, tid, w.Syscall, sample.Syscall.Args)
+		w.Target = proc.Process{PID: pid}.Target(tid, w.Syscall, sample.Syscall.Args)
 	}
 	return w
 }

@@ -1,4 +1,4 @@
-package unwind
+package unwind_test
 
 import (
 	"errors"
@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/loopscope/loopscope/agent/internal/runtimes"
+	"github.com/loopscope/loopscope/agent/internal/runtimes/native"
+	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/internal/rig"
 )
@@ -34,12 +37,9 @@ func reportMedian(b *testing.B, round func() time.Duration) {
 }
 
 // withProcess calls use with a process in an Unwinder that has loaded nothing.
-func withProcess(b *testing.B, pid int, use func(*Process)) {
-	u := New()
-	process, err := u.Open(pid)
-	if err != nil {
-		b.Fatal(err)
-	}
+func withProcess(b *testing.B, pid int, use func(*unwind.Process)) {
+	u := runtimes.NewUnwinder()
+	process := u.Open(pid, native.Epoll)
 	use(process)
 	if err := errors.Join(process.Close(), u.Close()); err != nil {
 		b.Fatal(err)
@@ -49,9 +49,9 @@ func withProcess(b *testing.B, pid int, use func(*Process)) {
 func BenchmarkLoadTables(b *testing.B) {
 	pid := hold(b, 0)
 	reportMedian(b, func() (took time.Duration) {
-		withProcess(b, pid, func(process *Process) {
+		withProcess(b, pid, func(process *unwind.Process) {
 			start := time.Now()
-			process.Warm()
+			process.Warm("libc.", "libuv.")
 			took = time.Since(start)
 		})
 		return took
@@ -62,8 +62,8 @@ func BenchmarkSample(b *testing.B) {
 	for _, depth := range []int{0, 100, 5000} {
 		b.Run("depth="+strconv.Itoa(depth), func(b *testing.B) {
 			pid := hold(b, depth)
-			withProcess(b, pid, func(process *Process) {
-				process.Warm()
+			withProcess(b, pid, func(process *unwind.Process) {
+				process.Warm("libc.", "libuv.")
 				thread := process.Thread(pid)
 				defer thread.Close() //nolint:errcheck // only read
 				reportMedian(b, func() time.Duration {

@@ -1,4 +1,4 @@
-package unwind
+package unwind_test
 
 import (
 	"errors"
@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/loopscope/loopscope/agent/internal/runtimes"
+	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/agent/internal/unwind/object"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/internal/filename"
@@ -30,7 +32,7 @@ func run(t *testing.T, command ...string) {
 	}
 }
 
-func isMain(m *Module) bool { return m.Main }
+func isMain(m *unwind.Module) bool { return m.Main }
 
 func TestNativeFrames(t *testing.T) {
 	for name, flags := range map[string][]string{
@@ -49,7 +51,7 @@ func TestNativeFrames(t *testing.T) {
 				t.Run(way, func(t *testing.T) {
 					s := start(t, shared, program, way)
 					s.expectOften(marked(t, nativeSource, functions...))
-					s.until("main", func(s Sample) bool { return has(s, "main") })
+					s.until("main", func(s unwind.Sample) bool { return has(s, "main") })
 				})
 			}
 		})
@@ -58,15 +60,15 @@ func TestNativeFrames(t *testing.T) {
 
 func TestBlockedThread(t *testing.T) {
 	program := rig.Compile(t, nativeSource, "-fno-omit-frame-pointer")
-	for name, u := range map[string]*Unwinder{"new kernel": shared, "old kernel": withoutIterator(t)} {
+	for name, u := range map[string]*unwind.Unwinder{"new kernel": shared, "old kernel": withoutIterator(t)} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t, u, program, "block")
 			want := marked(t, nativeSource, "wait_for_input")
-			sample := s.until("a read", func(s Sample) bool { return s.Blocked && begins(s, want) })
+			sample := s.until("a read", func(s unwind.Sample) bool { return s.Blocked && begins(s, want) })
 			if call := sample.Syscall; call == nil || call.Number != unix.SYS_READ || call.Args[0] != 0 || call.Args[2] != 300 {
 				t.Errorf("got %+v, want read(0, _, 300)", call)
 			}
-			i := slices.IndexFunc(sample.Native, func(f NativeFrame) bool { return f.Symbol == "main" })
+			i := slices.IndexFunc(sample.Native, func(f unwind.NativeFrame) bool { return f.Symbol == "main" })
 			module, symbol, _ := s.process.Lookup("main")
 			if s.process.ModuleAt(module.Bias+symbol.Address) != module || s.process.ModuleAt(module.Bias+module.End()-1) != module {
 				t.Error("the program's code or data is not found by its address")
@@ -92,7 +94,7 @@ func TestCLibraryWithoutUnwindRules(t *testing.T) {
 		program := t.TempDir() + "/musl"
 		run(t, "musl-gcc", "-O2", "-g", flag, "-o", program, source)
 		want := marked(t, source, "read_order", "main")
-		start(t, shared, program).until("a read", func(s Sample) bool { return s.Blocked && begins(s, want) })
+		start(t, shared, program).until("a read", func(s unwind.Sample) bool { return s.Blocked && begins(s, want) })
 	}
 }
 
@@ -117,7 +119,7 @@ func TestStoppedThread(t *testing.T) {
 	want := marked(t, nativeSource, "tally", "shop::Index::rebuild")
 	s.expect(want)
 	s.program.Signal(syscall.SIGSTOP)
-	s.until("a stop", func(s Sample) bool { return s.Blocked && s.Syscall == nil && begins(s, want) })
+	s.until("a stop", func(s unwind.Sample) bool { return s.Blocked && s.Syscall == nil && begins(s, want) })
 }
 
 func TestStrippedProgram(t *testing.T) {
@@ -130,7 +132,7 @@ func TestStrippedProgram(t *testing.T) {
 	})
 	t.Run("with another's", func(t *testing.T) {
 		must(t, os.Rename(rig.Compile(t, nativeSource, "-O1"), program+".debug"))
-		sample := start(t, withoutIterator(t), program, "run").until("its own code", func(s Sample) bool {
+		sample := start(t, withoutIterator(t), program, "run").until("its own code", func(s unwind.Sample) bool {
 			return s.Complete && len(s.Native) == 6 && s.Frames[0].Module == program
 		})
 		for _, f := range sample.Frames[:3] {
@@ -155,7 +157,7 @@ func TestProgramThatIsNotWhereItWas(t *testing.T) {
 	})
 	t.Run("executed later", func(t *testing.T) {
 		s := start(t, shared, "sh", "-c", `echo thread $$; read go; exec "$0" run`, rig.Compile(t, nativeSource))
-		s.until("the shell", func(s Sample) bool { return s.Blocked && s.Complete })
+		s.until("the shell", func(s unwind.Sample) bool { return s.Blocked && s.Complete })
 		s.program.Send("go")
 		s.expect(want)
 	})
@@ -166,7 +168,7 @@ func TestGoFrames(t *testing.T) {
 	program := t.TempDir() + "/gospin"
 	run(t, "go", "build", "-ldflags=-s -w", "-o", program, source)
 	want := marked(t, source, "main.crunch", "main.main")
-	start(t, shared, program).until("main.step", func(s Sample) bool {
+	start(t, shared, program).until("main.step", func(s unwind.Sample) bool {
 		if s.Frames[0].Function != "main.step" {
 			return false
 		}
@@ -191,8 +193,8 @@ func TestProcessesShareTablesAndLeaveNothingOpen(t *testing.T) {
 	}
 	before := descriptors()
 
-	u := New()
-	var modules []*Module
+	u := runtimes.NewUnwinder()
+	var modules []*unwind.Module
 	var sites []*object.Site
 	for _, s := range subjects {
 		s = attach(t, u, s.program, s.tid, s.tid)
@@ -229,27 +231,6 @@ func TestThreadThatHasGone(t *testing.T) {
 	}
 }
 
-func TestOrigin(t *testing.T) {
-	for frame, want := range map[instrument.Frame]Source{
-		{File: "/app/server.js"}:                                           Own,
-		{File: "/app/my_node_modules/a.js"}:                                Own,
-		{File: "/app/node_modules/.pnpm/a/index.js"}:                       Dependency,
-		{File: "node:internal/timers"}:                                     Platform,
-		{Function: "sort"}:                                                 Platform,
-		{File: "/srv/app/views.py", Function: "__init__"}:                  Own,
-		{File: "/usr/lib/python3.11/json/decoder.py"}:                      Platform,
-		{File: "<frozen importlib._bootstrap>"}:                            Platform,
-		{File: "/venv/lib/python3.12/site-packages/requests/api.py"}:       Dependency,
-		{Module: "/app/server", Function: "uv__io_poll"}:                   Platform,
-		{Module: "/app/server", Function: "start_job"}:                     Own,
-		{Module: "/app/server", File: "/usr/include/c++/12/bits/sort.tcc"}: Platform,
-	} {
-		if got := Origin(frame); got != want {
-			t.Errorf("%#v: got %d, want %d", frame, got, want)
-		}
-	}
-}
-
 func TestStallThatEndsWhileTablesLoad(t *testing.T) {
 	s := start(t, shared, rig.Compile(t, nativeSource), "run")
 	want := marked(t, nativeSource, "tally")
@@ -265,7 +246,7 @@ func TestStallThatEndsWhileTablesLoad(t *testing.T) {
 }
 
 func TestEverythingAtOnce(t *testing.T) {
-	u := New()
+	u := runtimes.NewUnwinder()
 	s := start(t, u, "node", script, "crunch")
 	want := marked(t, script, "scramble")
 	var all sync.WaitGroup

@@ -1,4 +1,4 @@
-package unwind
+package unwind_test
 
 import (
 	"encoding/base64"
@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/loopscope/loopscope/agent/internal/runtimes"
+	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/internal/rig"
 )
@@ -37,7 +39,7 @@ func TestEveryTierOfV8HasItsLines(t *testing.T) {
 			}
 			t.Run(tier+"/calling", func(t *testing.T) {
 				s := run(t, "warm")
-				sample := s.until("a wait", func(s Sample) bool { return s.Blocked && has(s, "v8::internal::Builtin_AtomicsWait") })
+				sample := s.until("a wait", func(s unwind.Sample) bool { return s.Blocked && has(s, "v8::internal::Builtin_AtomicsWait") })
 				if want := marked(t, script, "nap", "relay", "warmThenBlock"); !begins(sample, want) {
 					t.Errorf("got %v, want %v", sample.Frames, want)
 				}
@@ -61,7 +63,7 @@ func TestJavaScriptFrames(t *testing.T) {
 		} {
 			t.Run(way, func(t *testing.T) {
 				sample := start(t, shared, node, script, way).expect(marked(t, script, functions...))
-				if sample.Runtime != Node || !sample.Interpreted || !has(sample, "uv_run") {
+				if runtimes.Of(&sample).Traits().Name != "node" || !sample.Interpreted || !has(sample, "uv_run") {
 					t.Errorf("got %+v, want a Node.js stack that reaches uv_run", sample)
 				}
 			})
@@ -71,7 +73,7 @@ func TestJavaScriptFrames(t *testing.T) {
 		})
 		t.Run("assembly", func(t *testing.T) {
 			want := marked(t, script, "digest")
-			start(t, shared, node, script, "digest").until("SHA-512", func(s Sample) bool { return begins(s, want) && len(s.Native) > 12 })
+			start(t, shared, node, script, "digest").until("SHA-512", func(s unwind.Sample) bool { return begins(s, want) && len(s.Native) > 12 })
 		})
 		t.Run("module", func(t *testing.T) {
 			const module = "testdata/módulo one.mjs"
@@ -79,7 +81,7 @@ func TestJavaScriptFrames(t *testing.T) {
 		})
 		t.Run("deep", func(t *testing.T) {
 			sample := start(t, shared, node, script, "deep").expect(marked(t, script, "nap", "descend", "descend"))
-			if !sample.Cut || len(sample.Frames) != MaxFrames || !has(sample, "uv_run") {
+			if !sample.Cut || len(sample.Frames) != unwind.MaxFrames || !has(sample, "uv_run") {
 				t.Errorf("got %d frames, cut %v, outermost %v", len(sample.Frames), sample.Cut, sample.Outer)
 			}
 		})

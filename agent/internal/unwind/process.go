@@ -1,16 +1,11 @@
 package unwind
 
 import (
-	"fmt"
-	"os"
-	"path"
-	"strings"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/loopscope/loopscope/agent/internal/runtimes/node/v8"
-	"github.com/loopscope/loopscope/agent/internal/runtimes/python/cpython"
 	"github.com/loopscope/loopscope/agent/internal/unwind/object"
 )
 
@@ -18,6 +13,7 @@ import (
 type Process struct {
 	unwinder  *Unwinder
 	pid       int
+	language  Language
 	allowance *object.Allowance
 	// warm says that the search for an interpreter, which loads the largest tables, is done.
 	warm atomic.Bool
@@ -28,22 +24,21 @@ type Process struct {
 }
 
 // Open prepares to sample a process, given its pid in this PID namespace. It reads nothing yet.
-func (u *Unwinder) Open(pid int) (*Process, error) {
-	if _, err := os.Stat(fmt.Sprintf("/proc/%d", pid)); err != nil {
-		return nil, fmt.Errorf("open process: %w", err)
-	}
-	return &Process{unwinder: u, pid: pid, allowance: object.NewAllowance(), space: &space{}}, nil
+// The language holds unless the process has an interpreter.
+func (u *Unwinder) Open(pid int, language Language) *Process {
+	return &Process{unwinder: u, pid: pid, language: language, allowance: object.NewAllowance(), space: &space{}}
 }
 
-// Warm loads what the first sample would need.
-func (p *Process) Warm() {
+// Warm loads what the first sample would need of the executable, the interpreter, and the
+// libraries whose names have one of the prefixes.
+func (p *Process) Warm(libraries ...string) {
 	p.unwinder.kernel.Warm()
 	s := p.current(false)
 	s.interpreter()
 	p.warm.Store(true)
 	for _, m := range s.mapped {
-		name := path.Base(m.Path)
-		if (m.Main || strings.HasPrefix(name, "libc.") || strings.HasPrefix(name, "libuv.")) && m.load() == nil {
+		wanted := m.Main || slices.ContainsFunc(libraries, m.isNamed)
+		if wanted && m.load() == nil {
 			m.Warm()
 		}
 	}
@@ -129,38 +124,4 @@ func (p *Process) current(lacking bool) *space {
 	}
 	p.space = p.readSpace(old)
 	return p.space
-}
-
-// interpreter is the runtime in a process, with a reader of its frames or the reason for none.
-type interpreter struct {
-	runtime Runtime
-	module  *Module
-	v8      *v8.Reader
-	python  *cpython.Reader
-	err     error
-}
-
-// findInterpreter looks in one module.
-func (m *Module) findInterpreter() (found interpreter) {
-	name := path.Base(m.Path)
-	if !m.Main && !strings.HasPrefix(name, "libnode") && !strings.HasPrefix(name, "libpython") || m.load() != nil {
-		return found
-	}
-	if _, ok := m.Lookup(v8.Marker); ok {
-		found = interpreter{runtime: Node, module: m}
-		found.v8, found.err = v8.NewReader(m.File, m.process.pid, &m.process.unwinder.sourceMaps)
-	} else if _, ok := m.Lookup(cpython.Marker); ok {
-		found = interpreter{runtime: Python, module: m}
-		found.python, found.err = cpython.NewReader(m.File, m.Bias)
-	}
-	return found
-}
-
-func (s *space) interpreter() interpreter {
-	for _, m := range s.mapped {
-		if found := m.interpreter(); found.runtime != "" {
-			return found
-		}
-	}
-	return interpreter{}
 }

@@ -1,4 +1,4 @@
-package unwind
+package unwind_test
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/loopscope/loopscope/agent/internal/runtimes"
+	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/internal/rig"
 )
 
@@ -24,7 +26,7 @@ func TestPythonFrames(t *testing.T) {
 		for host, loop := range map[string]string{"asyncio": "BaseEventLoop.run_forever", "thread": "Thread._bootstrap", "uvloop": "uv_run"} {
 			t.Run(host, func(t *testing.T) {
 				sample := start(t, shared, python, pythonScript, "nap", host).expect(marked(t, pythonScript, "nap", "serve"))
-				if sample.Runtime != Python || !sample.Interpreted || !has(sample, loop) {
+				if runtimes.Of(&sample).Traits().Name != "python" || !sample.Interpreted || !has(sample, loop) {
 					t.Errorf("got %+v, want a Python stack that reaches %s", sample, loop)
 				}
 			})
@@ -44,7 +46,7 @@ func TestPythonFrames(t *testing.T) {
 		})
 		t.Run("collecting", func(t *testing.T) {
 			want := marked(t, pythonScript, "collect")
-			start(t, shared, python, pythonScript, "collect").until("a collection", func(s Sample) bool { return s.Collecting && begins(s, want) })
+			start(t, shared, python, pythonScript, "collect").until("a collection", func(s unwind.Sample) bool { return s.Collecting && begins(s, want) })
 		})
 	})
 }
@@ -69,7 +71,7 @@ func TestUnknownRuntimeVersionGivesNativeFramesAndAReason(t *testing.T) {
 	} {
 		header := write(t, t.TempDir()+"/runtime.h", `extern "C" {`+symbols+`}`)
 		s := start(t, shared, rig.Compile(t, nativeSource, "-include", header), "block")
-		sample := s.until("a wait", func(s Sample) bool { return has(s, "wait_for_input") })
+		sample := s.until("a wait", func(s unwind.Sample) bool { return has(s, "wait_for_input") })
 		if !strings.HasPrefix(sample.Reason, reason) || sample.Interpreted || !sample.Complete {
 			t.Errorf("got %+v, want the reason %q", sample, reason)
 		}

@@ -8,18 +8,11 @@ import (
 // MaxFrames is how many of a stack's innermost frames a sample names.
 const MaxFrames = 128
 
-// Runtime is an interpreter whose frames are read.
-type Runtime string
-
-// The runtimes. A process has none if all its code is native.
-const (
-	Node   Runtime = "node"
-	Python Runtime = "python"
-)
-
 // Sample is a thread's stack at one moment.
 type Sample struct {
 	Process *Process
+	// Language is that of the interpreter found in the process, or else the one that it was opened with.
+	Language Language
 	// Frames holds the innermost MaxFrames frames, native and interpreted, innermost first.
 	// An interpreter's own machinery is left out, except inside the innermost interpreted frame.
 	Frames []instrument.Frame
@@ -34,12 +27,10 @@ type Sample struct {
 	Reason string
 	// Note says why a frame that is there lacks its line, or its original file and line.
 	Note string
-	// Runtime is the interpreter found in the process, and Interpreted says that this thread's
-	// frames in it were all read.
-	Runtime     Runtime
-	Interpreted bool
-	// Collecting says that the runtime's garbage collector is at work. In Python that may be on
-	// another thread, which then holds up all that want the interpreter.
+	// HasInterpreter says that the process has one, and Interpreted that this thread's frames in it
+	// were all read.
+	HasInterpreter, Interpreted bool
+	// Collecting says that the interpreter's own state shows its garbage collector at work, on any thread.
 	Collecting bool
 	// Callback is a digest that stays the same during one callback of an interpreter's loop,
 	// unless the collector moves its objects, and mostly differs between two.

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"sort"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,7 +36,7 @@ type Module struct {
 	loading     sync.Mutex
 	settled     atomic.Bool // File and err will no longer change
 	err         error
-	interpreter func() interpreter
+	interpreter func() *interpreter
 }
 
 // load opens the file on first use, and sets OpenPath, Bias and File. If the process's allowance is
@@ -67,6 +69,8 @@ func (m *Module) load() error {
 	}
 	return m.err
 }
+
+func (m *Module) isNamed(prefix string) bool { return strings.HasPrefix(path.Base(m.Path), prefix) }
 
 const vdso = "[vdso]"
 

@@ -1,4 +1,4 @@
-package unwind
+package unwind_test
 
 import (
 	"errors"
@@ -11,21 +11,28 @@ import (
 	"testing"
 	"time"
 
+	"github.com/loopscope/loopscope/agent/internal/runtimes"
+	"github.com/loopscope/loopscope/agent/internal/runtimes/native"
+	"github.com/loopscope/loopscope/agent/internal/runtimes/node"
+	"github.com/loopscope/loopscope/agent/internal/runtimes/python"
+	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/internal/rig"
 )
 
 // shared saves the tests from loading each runtime's tables again and again.
-var shared = New()
+var shared = runtimes.NewUnwinder()
 
 // subject is a test program that holds one of its threads, whose id it has printed.
 type subject struct {
-	*Thread
+	*unwind.Thread
 	t       *testing.T
+	process *unwind.Process
+	tid     int
 	program *rig.Process
 }
 
-func start(t *testing.T, u *Unwinder, command ...string) *subject {
+func start(t *testing.T, u *unwind.Unwinder, command ...string) *subject {
 	t.Helper()
 	program := rig.Start(t, rig.Command(command[0], command[1:]...))
 	tid, err := strconv.Atoi(program.Await("thread "))
@@ -33,13 +40,12 @@ func start(t *testing.T, u *Unwinder, command ...string) *subject {
 	return attach(t, u, program, program.PID(), tid)
 }
 
-func attach(t *testing.T, u *Unwinder, program *rig.Process, pid, tid int) *subject {
+func attach(t *testing.T, u *unwind.Unwinder, program *rig.Process, pid, tid int) *subject {
 	t.Helper()
-	process, err := u.Open(pid)
-	must(t, err)
+	process := u.Open(pid, native.Epoll)
 	thread := process.Thread(tid)
 	t.Cleanup(func() { must(t, errors.Join(thread.Close(), process.Close())) })
-	return &subject{thread, t, program}
+	return &subject{thread, t, process, tid, program}
 }
 
 func must(t *testing.T, err error) {
@@ -50,7 +56,7 @@ func must(t *testing.T, err error) {
 }
 
 // until returns the first sample that passes a test.
-func (s *subject) until(what string, passes func(Sample) bool) Sample {
+func (s *subject) until(what string, passes func(unwind.Sample) bool) unwind.Sample {
 	s.t.Helper()
 	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(time.Millisecond) {
 		sample, err := s.Sample()
@@ -81,7 +87,7 @@ func marked(t *testing.T, source string, functions ...string) (frames []instrume
 	return frames
 }
 
-func begins(s Sample, want []instrument.Frame) bool {
+func begins(s unwind.Sample, want []instrument.Frame) bool {
 	var own []instrument.Frame
 	for _, f := range s.Frames {
 		if f.User {
@@ -92,9 +98,9 @@ func begins(s Sample, want []instrument.Frame) bool {
 }
 
 // expect waits for a whole stack whose innermost frames of the user's are the wanted ones.
-func (s *subject) expect(want []instrument.Frame) Sample {
+func (s *subject) expect(want []instrument.Frame) unwind.Sample {
 	s.t.Helper()
-	return s.until(fmt.Sprint(want), func(sample Sample) bool { return begins(sample, want) })
+	return s.until(fmt.Sprint(want), func(sample unwind.Sample) bool { return begins(sample, want) })
 }
 
 // expectOften is expect for code that moves. The wanted stack must come again and again, which
@@ -104,7 +110,7 @@ func (s *subject) expectOften(want []instrument.Frame) {
 	s.t.Helper()
 	const functionLength = 4
 	hits := 0
-	s.until(fmt.Sprint(want, " often"), func(sample Sample) bool {
+	s.until(fmt.Sprint(want, " often"), func(sample unwind.Sample) bool {
 		for _, f := range sample.Frames {
 			for _, w := range want {
 				if f.Function == w.Function && (f.File != w.File || f.Line > w.Line+1 || f.Line < w.Line-functionLength) {
@@ -119,14 +125,13 @@ func (s *subject) expectOften(want []instrument.Frame) {
 	})
 }
 
-func has(s Sample, function string) bool {
+func has(s unwind.Sample, function string) bool {
 	return slices.ContainsFunc(slices.Concat(s.Frames, s.Outer), func(f instrument.Frame) bool { return f.Function == function })
 }
 
 // withoutIterator returns an unwinder that sees blocked threads as on a kernel before 6.1.
-func withoutIterator(t *testing.T) *Unwinder {
-	u := &Unwinder{}
-	must(t, u.kernel.Close())
+func withoutIterator(t *testing.T) *unwind.Unwinder {
+	u := unwind.NewWithoutIterator(node.Runtime.Interpreter(), python.Asyncio.Interpreter())
 	t.Cleanup(func() { must(t, u.Close()) })
 	return u
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/loopscope/loopscope/agent/internal/runtimes/python/cpython"
 	"github.com/loopscope/loopscope/agent/internal/unwind/capture"
 	"github.com/loopscope/loopscope/agent/internal/unwind/target"
 )
@@ -52,10 +51,10 @@ var ErrUnwanted = errors.New("sample no longer wanted")
 func (t *Thread) SampleIf(wanted func() bool) (Sample, error) {
 	w := walks.Get().(*walk)
 	defer w.recycle()
-	w.process, w.memory, w.space = t.process, target.Memory(t.tid), t.process.current(false)
+	w.thread, w.process, w.memory, w.space = t, t.process, target.Memory(t.tid), t.process.current(false)
 
 	// A process's first stall may end before its tables have loaded. A stack taken beforehand can
-	// still be named afterwards, unless it is Python's, whose frames are not on it.
+	// still be named afterwards, unless its interpreter keeps its calls elsewhere.
 	var early capture.Snapshot
 	cold := !t.process.warm.Load() && t.capture.Capture(&early) == nil && wanted()
 	defer func() { clear(early.Stack) }()
@@ -63,43 +62,22 @@ func (t *Thread) SampleIf(wanted func() bool) (Sample, error) {
 	t.process.warm.Store(true)
 
 	err := t.capture.Capture(&w.snapshot)
-	calls, unread := t.pythonCalls(w)
+	w.beginCalls()
 	if err != nil || !wanted() {
-		if !cold || w.python != nil {
+		if !cold || w.callsOffStack() {
 			return Sample{}, fmt.Errorf("sample thread %d: %w", t.tid, cmp.Or(err, ErrUnwanted))
 		}
 		w.snapshot, early = early, w.snapshot
 	}
 
-	s := Sample{Process: t.process, Runtime: w.runtime, Blocked: w.snapshot.Blocked, Syscall: w.snapshot.Syscall}
+	s := Sample{Process: t.process, Language: w.language(), Blocked: w.snapshot.Blocked, Syscall: w.snapshot.Syscall}
 	stopped := w.unwind()
-	w.interleave(calls.Frames)
-	if !w.name(&s) {
-		unread = errors.New("a JavaScript frame moved while it was read")
-	}
-	s.Complete = stopped == nil
-	s.Interpreted = w.runtime != "" && unread == nil && (s.Complete || w.python != nil)
-	s.Collecting = calls.Collecting || w.runtime == Node && inV8Collector(s.Native)
-	if unread != nil {
-		s.Reason = unread.Error()
-	} else if stopped != nil {
-		s.Reason = stopped.Error()
+	w.interleave()
+	unread := w.name(&s)
+	s.Complete, s.HasInterpreter = stopped == nil, w.interpreter != nil
+	s.Interpreted = s.HasInterpreter && unread == nil && (s.Complete || w.callsOffStack())
+	if reason := cmp.Or(unread, stopped); reason != nil {
+		s.Reason = reason.Error()
 	}
 	return s, nil
-}
-
-// pythonCalls reads Python's frames, which must follow the capture at once if the two are to agree.
-// The error says why interpreted frames of any runtime are missing.
-func (t *Thread) pythonCalls(w *walk) (calls cpython.Stack, err error) {
-	if w.python == nil {
-		return calls, w.err
-	}
-	const tries = 4
-	for range tries {
-		w.heap.Reset()
-		if calls, err = w.python.Stack(w.heap, t.ownID(), t.tid == t.process.pid); !errors.Is(err, cpython.ErrTorn) {
-			break
-		}
-	}
-	return calls, err
 }

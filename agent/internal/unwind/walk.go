@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/loopscope/loopscope/agent/internal/runtimes/node/v8"
-	"github.com/loopscope/loopscope/agent/internal/runtimes/python/cpython"
 	"github.com/loopscope/loopscope/agent/internal/unwind/capture"
 	"github.com/loopscope/loopscope/agent/internal/unwind/cfi"
 	"github.com/loopscope/loopscope/agent/internal/unwind/object"
@@ -22,9 +20,12 @@ const maxDepth = 32 << 10
 
 // walk is the work on one sample.
 type walk struct {
+	thread  *Thread
 	process *Process
 	space   *space
-	interpreter
+	// interpreter is nil if the process has none, and calls also if its frames cannot be read.
+	interpreter *interpreter
+	calls       Calls
 
 	snapshot capture.Snapshot
 	memory   target.Memory
@@ -35,7 +36,7 @@ type walk struct {
 	leaps   int
 }
 
-// step is one frame before it is named: a machine's, or one of Python's.
+// step is one frame before it is named: a machine's, or a call that an interpreter keeps off the stack.
 type step struct {
 	pc, sp, fp uint64
 	// interrupted says that pc is the next instruction, not a return address.
@@ -48,7 +49,8 @@ type step struct {
 	address uint64
 	site    *object.Site
 
-	python *cpython.Frame
+	// call is an interpreter's call's place among [Calls.Anchors], counting from one.
+	call int
 }
 
 var walks = sync.Pool{New: func() any {
@@ -84,30 +86,31 @@ func (w *walk) Word(addr uint64) (uint64, bool) {
 func (w *walk) Heap() *target.View { return w.heap }
 func (w *walk) Arch() *cfi.Arch    { return capture.Arch }
 
-// CodeAt tells V8's code from other addresses.
-func (w *walk) CodeAt(pc uint64) v8.Code {
+func (w *walk) ThreadID() (id int, main bool) { return w.thread.ownID(), w.thread.tid == w.process.pid }
+
+func (w *walk) CodeAt(pc uint64) Code {
 	r := w.space.find(pc)
 	if r == nil || r.module == nil && !r.executable {
-		return v8.NotV8
+		return Native
 	}
 	s := step{pc: pc, interrupted: true}
 	if w.place(&s, r) != nil {
-		return v8.NotV8
+		return Native
 	}
 	return w.codeOf(&s)
 }
 
-// codeOf relies on V8's built-in code being the part of its file that has no unwind rules.
-func (w *walk) codeOf(s *step) v8.Code {
+// codeOf relies on an interpreter's built-in code being the part of its file that has no unwind rules.
+func (w *walk) codeOf(s *step) Code {
 	switch {
-	case w.runtime != Node || s.python != nil:
-		return v8.NotV8
+	case !w.compiles():
+		return Native
 	case s.module == nil:
-		return v8.Compiled
-	case s.module == w.module && s.site.Row == nil:
-		return v8.Builtin
+		return Compiled
+	case s.module == w.interpreter.module && s.site.Row == nil:
+		return Builtin
 	}
-	return v8.NotV8
+	return Native
 }
 
 // place looks up a step's pc in the file that backs its region, if one does.
@@ -151,7 +154,7 @@ func (w *walk) climb(s step, regs cfi.Registers) error {
 			w.space = w.process.current(true)
 			r = w.space.find(s.pc)
 		}
-		if r == nil || !r.executable && w.runtime != Node {
+		if r == nil || !r.executable && !w.compiles() {
 			return cmp.Or(w.space.limit, errors.New("the stack leads to an address that is not code"))
 		}
 		if err := w.place(&s, r); err != nil {
@@ -167,7 +170,7 @@ func (w *walk) climb(s step, regs cfi.Registers) error {
 		s.fp, _ = regs.Get(arch.FP)
 		for _, column := range arch.Preserved {
 			value, _ := regs.Get(column)
-			s.state = mix(s.state, value)
+			s.state = Mix(s.state, value)
 		}
 		w.steps = append(w.steps, s)
 
@@ -177,9 +180,9 @@ func (w *walk) climb(s step, regs cfi.Registers) error {
 			if err = row.Step(arch, &regs, w); errors.Is(err, cfi.ErrRegister) && len(w.steps) == 1 && w.guessRedZone(s, regs) {
 				return nil
 			}
-		case golang && s.fp == 0, len(w.steps) > 1 && w.steps[len(w.steps)-2].isCalledByLibc(&s):
+		case golang && s.fp == 0, len(w.steps) > 1 && w.startedThread(&w.steps[len(w.steps)-2], &s):
 			return nil
-		case !golang && w.codeOf(&s) == v8.NotV8 && w.leap(s.sp):
+		case !golang && w.codeOf(&s) == Native && w.leap(s.sp):
 			return nil
 		default:
 			err = cfi.StepByFramePointer(arch, &regs, w)
@@ -203,27 +206,33 @@ func (w *walk) climb(s step, regs cfi.Registers) error {
 	return errors.New("the stack is too deep to follow to its end")
 }
 
-// isCalledByLibc reports whether a C library without unwind rules made this call to start a
-// thread. It knows main, and Node's workers.
-func (s *step) isCalledByLibc(caller *step) bool {
-	return s.site != nil && caller.site != nil && caller.site.Row == nil &&
-		(s.site.Symbol == "main" || strings.HasPrefix(s.site.Symbol, "_ZZN4node6worker6Worker11StartThread"))
+// startedThread reports whether a C library without unwind rules made a call to start a thread.
+// It knows main, and an interpreter's own threads.
+func (w *walk) startedThread(callee, caller *step) bool {
+	if callee.site == nil || caller.site == nil || caller.site.Row != nil {
+		return false
+	}
+	if in := w.interpreter; in != nil && in.ThreadStart != "" && strings.HasPrefix(callee.site.Symbol, in.ThreadStart) {
+		return true
+	}
+	return callee.site.Symbol == "main"
 }
 
-func mix(digest, value uint64) uint64 { return (digest ^ value ^ digest>>29) * 0x9e3779b97f4a7c15 }
+// Mix adds a value to a digest.
+func Mix(digest, value uint64) uint64 { return (digest ^ value ^ digest>>29) * 0x9e3779b97f4a7c15 }
 
-// interleave puts each Python call before the machine frame of the interpreter that runs it.
-func (w *walk) interleave(calls []cpython.Frame) {
-	if len(calls) == 0 {
+// interleave puts each call that is kept off the stack before the machine frame that runs it.
+func (w *walk) interleave() {
+	if !w.callsOffStack() {
 		return
 	}
 	machine := slices.Clone(w.steps)
 	w.steps = w.steps[:0]
-	for i := range calls {
-		for len(machine) > 0 && (calls[i].Anchor == 0 || machine[min(1, len(machine)-1)].sp <= calls[i].Anchor) {
+	for i, anchor := range w.calls.Anchors() {
+		for len(machine) > 0 && (anchor == 0 || machine[min(1, len(machine)-1)].sp <= anchor) {
 			w.steps, machine = append(w.steps, machine[0]), machine[1:]
 		}
-		w.steps = append(w.steps, step{python: &calls[i]})
+		w.steps = append(w.steps, step{call: i + 1})
 	}
 	w.steps = append(w.steps, machine...)
 }

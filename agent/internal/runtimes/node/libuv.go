@@ -5,19 +5,21 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
 	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/probes/uprobes"
 )
 
-// Libuv is what is known of how Node embeds libuv. It is a decode.Embedder.
-type Libuv struct{}
+var _ decode.Embedder = Runtime
 
 // IsRuntimeLibrary reports whether a file is Node built as a shared library.
-func (Libuv) IsRuntimeLibrary(file string) bool { return strings.HasPrefix(path.Base(file), "libnode") }
+func (*runtime) IsRuntimeLibrary(file string) bool {
+	return strings.HasPrefix(path.Base(file), library)
+}
 
 // WorkLayout says where a request shows the class of its node::ThreadPoolWork, if the module is
 // Node's. All of an addon's work has the class uvimpl::Work, which holds the addon's function.
-func (Libuv) WorkLayout(m *unwind.Module) (uprobes.WorkLayout, bool) {
+func (*runtime) WorkLayout(m *unwind.Module) (uprobes.WorkLayout, bool) {
 	vtable, ok := m.Lookup("_ZTVN12_GLOBAL__N_16uvimpl4WorkE")
 	return uprobes.WorkLayout{
 		Runtime: uprobes.Range{Start: m.Bias, Size: m.End()}, VtableOffset: -16,
@@ -36,7 +38,7 @@ var workNames = []*regexp.Regexp{
 
 // NameWork names an addon's work by its file, and Node's own by its class. The code that all work
 // passes through is known, and has no name.
-func (Libuv) NameWork(file, symbol string) (name string, known bool) {
+func (*runtime) NameWork(file, symbol string) (name string, known bool) {
 	if strings.HasSuffix(file, ".node") {
 		return path.Base(file), true
 	}

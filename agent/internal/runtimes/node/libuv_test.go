@@ -16,7 +16,7 @@ func TestNameWork(t *testing.T) {
 		"_ZZN4node14ThreadPoolWork12ScheduleWorkEvENUlP9uv_work_sE_4_FUNES2_":             "",
 		"hold_thread": "",
 	} {
-		if got, _ := (Libuv{}).NameWork("/usr/bin/node", symbol); got != want {
+		if got, _ := Runtime.NameWork("/usr/bin/node", symbol); got != want {
 			t.Errorf("%s is %q, want %q", symbol, got, want)
 		}
 	}

@@ -1,39 +1,14 @@
 package v8
 
 import (
+	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/agent/internal/unwind/cfi"
-	"github.com/loopscope/loopscope/agent/internal/unwind/target"
 	"github.com/loopscope/loopscope/instrument"
 )
 
-// Code says whose machine code an address is.
-type Code int
-
-// V8's code is compiled at run time or built into the binary.
-const (
-	NotV8 Code = iota
-	Compiled
-	Builtin
-)
-
-// Frame is a machine frame whose pc is in V8's code.
-type Frame struct {
-	PC, SP, FP uint64
-	// Interrupted holds the registers if the frame was running, and is nil if it was calling.
-	Interrupted *cfi.Registers
-}
-
-// Thread is what the reader needs of a sampled thread.
-type Thread interface {
-	cfi.Memory
-	Heap() *target.View
-	Arch() *cfi.Arch
-	CodeAt(pc uint64) Code
-}
-
 // Receiver returns the address of a frame's `this`, which tells one call from another, or zero
 // if it is no JavaScript frame.
-func Receiver(t Thread, f Frame) uint64 {
+func Receiver(t unwind.Machine, f unwind.Call) uint64 {
 	if marker, _ := t.Word(f.FP - frameMarker); !value(marker).isObject() {
 		return 0
 	}
@@ -43,7 +18,7 @@ func Receiver(t Thread, f Frame) uint64 {
 
 // Frames appends the JavaScript calls in a machine frame, innermost first. Many have none.
 // It reports false if there is one that cannot be read.
-func (s *Stack) Frames(frames []instrument.Frame, f Frame) ([]instrument.Frame, bool) {
+func (s *Stack) Frames(frames []instrument.Frame, f unwind.Call) ([]instrument.Frame, bool) {
 	h, t := s.heap, s.thread
 	if h.exhausted() {
 		return frames, false
@@ -69,13 +44,13 @@ func (s *Stack) Frames(frames []instrument.Frame, f Frame) ([]instrument.Frame, 
 	shared := h.as(h.field(slot(frameFunction), h.functionShared), h.sharedType)
 	bytecode := h.as(slot(frameBytecode), h.bytecodeType)
 
-	if shared == 0 && bytecode == 0 && t.CodeAt(f.PC) == Builtin {
+	if shared == 0 && bytecode == 0 && t.CodeAt(f.PC) == unwind.Builtin {
 		return frames, true // hand-written assembly
 	}
 
 	calls := []call{{shared: shared}}
 	for _, pc := range ownerPCs(t, f) {
-		if t.CodeAt(pc) == Builtin {
+		if t.CodeAt(pc) == unwind.Builtin {
 			if offset := slot(frameOffset); bytecode != 0 && offset.isSmi() {
 				calls[0].position = h.interpreterPosition(t.Arch(), f, bytecode, offset.smi())
 				break
@@ -97,27 +72,27 @@ func (s *Stack) Frames(frames []instrument.Frame, f Frame) ([]instrument.Frame, 
 // ownerPCs lists the addresses at which the owner of a frame may stand. Running code need not
 // own the frame: stubs make none, and functions have none as they enter and leave. Then the
 // owner stands at a return address near the top of the stack.
-func ownerPCs(t Thread, f Frame) []uint64 {
+func ownerPCs(t unwind.Machine, f unwind.Call) []uint64 {
 	if f.Interrupted == nil {
 		return []uint64{f.PC - 1}
 	}
 	var pcs []uint64
-	if t.CodeAt(f.PC) == Compiled {
+	if t.CodeAt(f.PC) == unwind.Compiled {
 		pcs = append(pcs, f.PC)
 	}
 	link, _ := f.Interrupted.Get(t.Arch().Link)
 	const depth = 8
-	for addr := f.SP; addr < min(f.SP+8*depth, f.FP) && t.CodeAt(link) == NotV8; addr += 8 {
+	for addr := f.SP; addr < min(f.SP+8*depth, f.FP) && t.CodeAt(link) == unwind.Native; addr += 8 {
 		link, _ = t.Word(addr)
 	}
-	if t.CodeAt(link) != NotV8 {
+	if t.CodeAt(link) != unwind.Native {
 		pcs = append(pcs, link-1)
 	}
 	return append(pcs, f.PC)
 }
 
 // interpreterPosition finds the position of an interpreter's frame, given the offset that it last saved.
-func (h heap) interpreterPosition(arch *cfi.Arch, f Frame, bytecode value, offset int) position {
+func (h heap) interpreterPosition(arch *cfi.Arch, f unwind.Call, bytecode value, offset int) position {
 	header := int(h.bytecodeData) - 1
 	if f.Interrupted != nil {
 		// The saved offset is that of the last call. A handler has the present one in a register.

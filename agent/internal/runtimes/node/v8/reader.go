@@ -12,6 +12,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/loopscope/loopscope/agent/internal/runtimes/node/sourcemap"
+	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/agent/internal/unwind/object"
 	"github.com/loopscope/loopscope/agent/internal/unwind/target"
 	"github.com/loopscope/loopscope/instrument"
@@ -45,7 +46,7 @@ func newReader(l *layout, memory io.ReaderAt, maps *sourcemap.Loader) *Reader {
 // and then Finish. Files are as the program gave them, and must be cleaned to be shown.
 type Stack struct {
 	reader *Reader
-	thread Thread
+	thread unwind.Machine
 	heap   heap
 	began  time.Time
 
@@ -64,7 +65,7 @@ type generatedFrame struct {
 }
 
 // Stack begins a sample of a thread.
-func (r *Reader) Stack(t Thread) *Stack {
+func (r *Reader) Stack(t unwind.Machine) *Stack {
 	return &Stack{reader: r, thread: t, heap: newHeap(r.layout, t.Heap()), began: time.Now()}
 }
 

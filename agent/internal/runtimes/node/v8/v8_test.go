@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/loopscope/loopscope/agent/internal/runtimes/node/sourcemap"
+	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/agent/internal/unwind/cfi"
 	"github.com/loopscope/loopscope/agent/internal/unwind/target"
 	"github.com/loopscope/loopscope/internal/rig"
@@ -134,9 +135,10 @@ type thread struct{ view *target.View }
 
 func (t thread) Word(addr uint64) (uint64, bool) { return t.view.U64(addr), true }
 func (t thread) Heap() *target.View              { return t.view }
+func (thread) ThreadID() (int, bool)             { return 1, true }
 func (thread) Arch() *cfi.Arch                   { return cfi.AMD64 }
-func (thread) CodeAt(pc uint64) Code {
-	return map[bool]Code{true: Compiled, false: Builtin}[pc < 1<<16]
+func (thread) CodeAt(pc uint64) unwind.Code {
+	return map[bool]unwind.Code{true: unwind.Compiled, false: unwind.Builtin}[pc < 1<<16]
 }
 
 // optimizedFrame returns a heap, and a frame in it that is on the third line of a.js.
@@ -164,7 +166,7 @@ func newTestStack(memory []byte) *Stack {
 
 func TestFrame(t *testing.T) {
 	memory, pc, fp := optimizedFrame()
-	frames, ok := newTestStack(memory).Frames(nil, Frame{PC: pc, FP: fp})
+	frames, ok := newTestStack(memory).Frames(nil, unwind.Call{PC: pc, FP: fp})
 	if !ok || len(frames) != 1 || frames[0].String() != "hold at a.js:3" {
 		t.Errorf("got %v, %v", frames, ok)
 	}
@@ -174,7 +176,7 @@ func TestSearchesOfOneSampleAreBounded(t *testing.T) {
 	memory, _, fp := optimizedFrame()
 	s := newTestStack(memory)
 	for range 32 << 10 { // frames whose code has no header to find
-		s.Frames(nil, Frame{PC: 1<<16 - 1, FP: fp})
+		s.Frames(nil, unwind.Call{PC: 1<<16 - 1, FP: fp})
 	}
 	if note := s.Finish(nil); s.heap.reads > maxReads+100 || !strings.Contains(note, "over the limit") {
 		t.Errorf("%d reads, and the note %q", s.heap.reads, note)
@@ -220,7 +222,7 @@ func FuzzHeap(f *testing.F) {
 	f.Add(memory, uint32(pc), uint16(fp), true)
 	f.Fuzz(func(t *testing.T, memory []byte, pc uint32, fp uint16, running bool) {
 		rig.AllocatesAtMost(t, 64<<20, func() {
-			frame := Frame{PC: uint64(pc), FP: uint64(fp)}
+			frame := unwind.Call{PC: uint64(pc), FP: uint64(fp)}
 			if running {
 				frame.Interrupted = &cfi.Registers{}
 			}

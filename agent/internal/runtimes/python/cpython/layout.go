@@ -85,8 +85,8 @@ type Reader struct {
 
 // NewReader prepares to read the CPython in file, which the process has loaded at bias.
 func NewReader(file *object.File, bias uint64) (*Reader, error) {
-	var version [4]byte
-	if symbol, ok := file.Lookup("Py_Version"); !ok || file.Read(symbol.Address, version[:]) != nil {
+	version, ok := readVersion(file)
+	if !ok {
 		return nil, errors.New("CPython before 3.11 is not supported")
 	}
 	l, ok := layouts[int(version[2])]
@@ -115,4 +115,23 @@ func NewReader(file *object.File, bias uint64) (*Reader, error) {
 		}
 	}
 	return r, nil
+}
+
+// readVersion returns the release level, micro, minor and major, which CPython exports from 3.11.
+func readVersion(file *object.File) (version [4]byte, ok bool) {
+	symbol, found := file.Lookup("Py_Version")
+	if !found {
+		return version, false
+	}
+	err := file.Read(symbol.Address, version[:])
+	return version, err == nil
+}
+
+// Version returns the version of the CPython in a file, or nothing before 3.11.
+func Version(file *object.File) string {
+	version, ok := readVersion(file)
+	if !ok || version[3] != 3 {
+		return ""
+	}
+	return fmt.Sprintf("%d.%d.%d", version[3], version[2], version[1])
 }

@@ -1,0 +1,94 @@
+package proc
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"path"
+	"regexp"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/loopscope/loopscope/instrument"
+)
+
+const maxName = 128
+
+// Name returns the kernel's short name of the process.
+func (p Process) Name() string { return strings.TrimSuffix(p.Read("comm"), "\n") }
+
+// Unread returns what can be said of the process without reading it, given its short name.
+func (p Process) Unread(name string) instrument.Identity {
+	id := instrument.Identity{PID: p.PID, Service: cmp.Or(firstWord(name), "unnamed")}
+	var sinceBoot unix.Timespec
+	if p.Started != 0 && unix.ClockGettime(unix.CLOCK_BOOTTIME, &sinceBoot) == nil {
+		id.ProcessStart = time.Now().Add(p.Started - time.Duration(sinceBoot.Nano())).Round(time.Millisecond)
+	}
+	return id
+}
+
+// Describe adds the script, the service and the container to an identity that has its Executable.
+// The syntax is nil for a program that runs no script.
+func (p Process) Describe(id *instrument.Identity, syntax *ScriptSyntax) {
+	arguments := p.readList("cmdline")
+	script, service := p.findScript(syntax, arguments)
+	id.Script = clip(script)
+	id.Service = clip(cmp.Or(declaredService(p.readList("environ")), service, programName(arguments, id.Executable), id.Service))
+	readContainer(id, strings.Split(p.Read("cgroup"), "\n"))
+}
+
+// ProgramNames returns what the process's program may be called, the likeliest first. Without the
+// right to see its executable, that is what it was started by and what its first threads are
+// called: a program can rename itself, but seldom renames all of those.
+func (p Process) ProgramNames() []string {
+	if executable := p.Executable(); executable != "" {
+		return []string{path.Base(executable)}
+	}
+	const mostThreads = 8
+	names, threads := []string{programName(p.readList("cmdline"), "")}, p.Threads()
+	for _, tid := range threads[:min(len(threads), mostThreads)] {
+		names = append(names, firstWord(p.Read(fmt.Sprintf("task/%d/comm", tid))))
+	}
+	return names
+}
+
+// declaredService returns the name that an OpenTelemetry SDK in the process would report.
+func declaredService(environment []string) (name string) {
+	for _, variable := range environment {
+		key, value, _ := strings.Cut(variable, "=")
+		if value = strings.TrimSpace(value); key == "OTEL_SERVICE_NAME" && value != "" {
+			return value
+		}
+		if key != "OTEL_RESOURCE_ATTRIBUTES" {
+			continue
+		}
+		for attribute := range strings.SplitSeq(value, ",") {
+			if key, value, _ := strings.Cut(attribute, "="); strings.TrimSpace(key) == "service.name" {
+				name, _ = url.PathUnescape(strings.TrimSpace(value))
+			}
+		}
+	}
+	return name
+}
+
+// programName returns the name that the program was started by. Servers write a title over it,
+// which can hold anything, so only its first word is taken.
+func programName(arguments []string, executable string) string {
+	if len(arguments) == 0 || arguments[0] == "" {
+		return ""
+	}
+	if executable != "" && path.Base(arguments[0]) == path.Base(executable) {
+		return path.Base(executable)
+	}
+	word := firstWord(arguments[0])
+	return word[strings.LastIndex(word, "/")+1:]
+}
+
+var leadingName = regexp.MustCompile(`^[\pL\pN._+/-]*`)
+
+// firstWord stops at any sign that a name would not hold, since a URL or a setting may follow it.
+func firstWord(title string) string { return leadingName.FindString(strings.TrimSpace(title)) }
+
+func clip(name string) string { return strings.ToValidUTF8(name[:min(len(name), maxName)], "\uFFFD") }

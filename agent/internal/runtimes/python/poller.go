@@ -1,0 +1,58 @@
+package python
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/loopscope/loopscope/agent/internal/proc"
+)
+
+var (
+	watchedDescriptor = regexp.MustCompile(`(?m)^tfd:\s+(\d+)`)
+	openFlags         = regexp.MustCompile(`(?m)^flags:\s+([0-7]+)`)
+)
+
+// PollsByHand is true of a poller that lacks the wake-up which the known loops watch: a
+// non-blocking socket pair in asyncio, and an eventfd in uvloop.
+func (*runtime) PollsByHand(p proc.Process, poller int) bool {
+	info := p.DescriptorInfo(poller)
+	if p.Descriptor(poller) != proc.Poller || len(info) >= proc.MaxFile {
+		return false
+	}
+	// The pair is made just after the poller, and its sockets are numbered in a row.
+	const near = 16
+	for _, match := range watchedDescriptor.FindAllStringSubmatch(info, -1) {
+		fd, _ := strconv.Atoi(match[1])
+		if fd > poller+near {
+			continue
+		}
+		if p.Descriptor(fd) == "anon_inode:[eventfd]" {
+			return false
+		}
+		inode := socketInode(p, fd)
+		for other := fd + 1; inode != 0 && other <= fd+near; other++ {
+			if socketInode(p, other) == inode+1 && nonBlocking(p, other) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// socketInode returns zero for a descriptor that is no socket.
+func socketInode(p proc.Process, fd int) (inode uint64) {
+	_, _ = fmt.Sscanf(p.Descriptor(fd), "socket:[%d]", &inode)
+	return inode
+}
+
+func nonBlocking(p proc.Process, fd int) bool {
+	match := openFlags.FindStringSubmatch(p.DescriptorInfo(fd))
+	if match == nil {
+		return false
+	}
+	flags, _ := strconv.ParseUint(match[1], 8, 32)
+	return flags&unix.O_NONBLOCK != 0
+}
