@@ -151,9 +151,11 @@ const stalls = {
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms); done(); }, 5);`);
     await new Promise((done) => { require(`${process.cwd()}/node_modules/cron.js`)(ms, done); });
   },
-  manyTimers: () => alone(() => Promise.all(Array.from({ length: ms }, () => new Promise((done) => {
-    setTimeout(() => done(smallJob(1)), 5);
-  })))),
+  manyTimers: () => alone(() => {
+    const jobs = Array.from({ length: ms }, () => new Promise((done) => { setTimeout(() => done(smallJob(1)), 5); }));
+    smallJob(7); // All are then due at once. Otherwise the loop may poll between two of them.
+    return Promise.all(jobs);
+  }),
   async manySockets() {
     const server = net.createServer((socket) => socket.on('data', () => smallJob(2)).write('hello'));
     const address = await listen(server);
