@@ -144,7 +144,8 @@ func (w workload) run(loopscope string) (r result) {
 			continue
 		}
 		stalls++
-		if blamed := e.Culprit(); blamed != nil && blamed.String() == "hold at service.ts:41" {
+		// Services that share too few cores are preempted, and then have a stack but no culprit.
+		if slices.ContainsFunc(e.Stack, func(f instrument.Frame) bool { return f.String() == "hold at service.ts:41" }) {
 			mapped++
 		}
 	}
