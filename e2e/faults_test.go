@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -169,24 +170,39 @@ func TestStormInManyLoopsIsFoldedAndBounded(t *testing.T) {
 	a.Stop()
 
 	r := a.Report()
+	t.Logf("%.0f MB", megabytes)
+	if expectEveryStallTold(t, r); len(r.Loops) != 201 || r.Drops["loops"] != 50 || megabytes > 200 {
+		t.Errorf("%d loops, with drops %v", len(r.Loops), r.Drops)
+	}
+}
+
+func expectEveryStallTold(t *testing.T, r rig.Report) {
+	t.Helper()
 	var counted, told uint64
 	for _, loop := range r.Loops {
 		for _, n := range loop.Stalls {
 			counted += n
 		}
 	}
-	last := map[string]instrument.Event{}
 	for _, e := range r.Events {
-		last[e.ID] = e
-	}
-	for _, e := range last {
 		if e.State == instrument.Ended {
 			told += uint64(max(e.Count, 1))
 		}
 	}
-	t.Logf("%d stalls in %d events, with %.0f MB and drops %v", counted, len(last), megabytes, r.Drops)
-	if len(r.Loops) != 201 || r.Drops["loops"] != 50 || megabytes > 200 || told != counted && r.Drops["notices"] == 0 {
-		t.Errorf("%d loops, and events for %d stalls", len(r.Loops), told)
+	if t.Logf("%d stalls in %d reports, with drops %v", counted, len(r.Events), r.Drops); told != counted {
+		t.Errorf("the events tell of %d stalls", told)
+	}
+}
+
+func TestStormOfManyCulpritsIsBounded(t *testing.T) {
+	node := rig.Start(t, rig.Command("node", "testdata/storm.js"))
+	l := watch(t, node.PID(), "--duration", "12s")
+	l.Wait()
+	r := l.Report()
+	expectEveryStallTold(t, r)
+	// The burst of 4 MB and 16 KB a second, and a short line for what is open or folded at the end.
+	if text, _ := json.Marshal(r.Events); len(text) > 4.5e6 || r.Drops["storm_stacks"] == 0 {
+		t.Errorf("%d bytes, with drops %v", len(text), r.Drops)
 	}
 }
 

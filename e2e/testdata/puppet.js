@@ -1,5 +1,6 @@
 // A Node.js server that answers as puppet.c does.
 const { execSync, spawnSync } = require('node:child_process');
+const { pbkdf2 } = require('node:crypto');
 const fs = require('node:fs');
 const http = require('node:http');
 const readline = require('node:readline');
@@ -29,6 +30,7 @@ const commands = {
   timers: async (n) => { while (n--) await new Promise((resolve) => setTimeout(resolve, 5)); },
   worker: (ms) => new Promise((resolve) => new Worker(__filename, { workerData: ms }).on('online', resolve)),
   watchdog: (n) => { while (n--) vm.runInThisContext('1', { timeout: 1000 }); },
+  hashes: (n) => Promise.all(Array.from({ length: n }, () => new Promise((resolve) => pbkdf2('a', 'b', 2e5, 32, 'sha512', resolve)))),
   exit: (status) => process.exit(status),
 };
 

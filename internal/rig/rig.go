@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -46,16 +47,32 @@ func Tool(t testing.TB, name string) string {
 	return path
 }
 
-// The binary has a fixed place for each checkout, so that it is linked anew only after a change.
-var build = sync.OnceValues(func() (string, error) {
-	path := cache("test", fmt.Sprintf("%.6x", sha256.Sum256([]byte(Root()))), "loopscope")
-	cmd := exec.Command("go", "build", "-o", path, "./cmd/loopscope")
-	cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build loopscope: %w\n%s", err, output)
+// The binaries have a fixed place for each checkout, so that they are linked anew only after a change.
+var plainBuild, raceBuild = builder("plain", "CGO_ENABLED=0"), builder("race", "CGO_ENABLED=1", "-race")
+
+func builder(name, variable string, flags ...string) func() (string, error) {
+	return sync.OnceValues(func() (string, error) {
+		path := cache("test", fmt.Sprintf("%.6x", sha256.Sum256([]byte(Root()))), name, "loopscope")
+		cmd := exec.Command("go", slices.Concat([]string{"build", "-o", path}, flags, []string{"./cmd/loopscope"})...)
+		cmd.Dir, cmd.Env = Root(), append(os.Environ(), variable)
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("build loopscope: %w\n%s", err, output)
+		}
+		return path, nil
+	})
+}
+
+var build = plainBuild
+
+// UnderRaceDetector runs tests again, with a loopscope that is built with -race. Any race fails them.
+func UnderRaceDetector(t *testing.T, tests ...func(*testing.T)) {
+	build = raceBuild
+	defer func() { build = plainBuild }()
+	for _, test := range tests {
+		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
+		t.Run(name[strings.LastIndex(name, ".")+1:], test)
 	}
-	return path, nil
-})
+}
 
 // Guest reports whether the test runs in an emulated machine. That has no compiler, so its
 // programs are built beforehand and put in /bin.
@@ -152,6 +169,9 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 			<-p.ended
 		}
 		_ = input.Close()
+		if _, race, found := strings.Cut(p.Output(), "WARNING: DATA RACE"); found {
+			t.Errorf("%s has a data race:%.6000s", cmd, race)
+		}
 		if t.Failed() {
 			text := p.Output()
 			t.Logf("%s printed:\n%s", cmd, text[max(len(text)-6000, 0):])
