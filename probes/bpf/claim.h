@@ -87,7 +87,8 @@ INLINE struct loop *claim(struct task_struct *task, struct thread *thread, u64 n
 	}
 
 	u32 slot;
-	if (bpf_map_pop_elem(&free_slots, &slot)) {
+	long none_free = bpf_map_pop_elem(&free_slots, &slot);
+	if (none_free) {
 		if (!thread->refused)
 			__sync_fetch_and_add(&refused_loops, 1);
 		thread->refused = true;

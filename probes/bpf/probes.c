@@ -109,7 +109,8 @@ int on_fork(struct task_struct **args)
 	if (watch_children && parent->tgid == agent_pid && !is_thread)
 		reach = DESCENDANTS;
 	if (reach == DESCENDANTS || (reach == PROCESS && is_thread)) {
-		if ((thread = new_thread(child)))
+		thread = new_thread(child);
+		if (thread)
 			thread->reach = reach;
 	}
 	return 0;
@@ -145,7 +146,10 @@ SEC("iter/task")
 int scan(struct bpf_iter__task *at)
 {
 	struct task_struct *task = at->task;
-	if (task && scan_task(task) && task->pid == task->tgid) {
+	if (!task)
+		return 0;
+	bool watched = scan_task(task);
+	if (watched && task->pid == task->tgid) {
 		u32 pid = visible_id(task);
 		bpf_seq_write(at->meta->seq, &pid, sizeof(pid));
 	}

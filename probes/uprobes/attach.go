@@ -13,59 +13,61 @@ import (
 	"github.com/loopscope/loopscope/probes"
 )
 
-// noGate is a gate's number for uprobes that are to time nothing.
-const noGate = math.MaxUint8
+// noWindow is a window's number for uprobes that are to time nothing.
+const noWindow = math.MaxUint8
 
 // Attach puts the uprobes into the target's process, and into no other. It returns a [TracedError]
-// if a tracer forbids that. The target must stay open until Detach has returned.
-func (g *Gate) Attach(target *Target) error {
-	process, err := target.probed()
-	if err != nil {
-		return err
-	}
+// if a tracer forbids that. The window closes the target's file, at Detach or on failure.
+func (w *Window) Attach(target *Target) error {
 	select {
-	case <-g.evicted:
+	case <-w.evicted:
 	default:
 	}
-	if err := g.uprobes.tracers.admit(g, process); err != nil {
-		return err
+	process, err := target.probed()
+	if err == nil {
+		err = w.programs.tracers.admit(w, process)
 	}
-	*g.raw, g.target, g.process = bpfGate{}, target, process
-	if g.pool != nil {
-		g.preparePool(&target.Pool)
+	if err != nil {
+		return errors.Join(err, target.File.Close())
 	}
-	if g.links, err = g.link(target.PID, g.number); err != nil {
-		g.Detach()
+	*w.raw, w.target, w.process = bpfWindow{}, target, process
+	if w.pool != nil {
+		w.preparePool(&target.Pool)
+	}
+	w.links, err = w.link(target.PID, w.number)
+	if err != nil {
+		w.Detach()
 		return fmt.Errorf("attach uprobe: %w", err)
 	}
 	return nil
 }
 
-// Evicted has a value once a tracer has arrived. The gate must then be detached at once.
-func (g *Gate) Evicted() <-chan *TracedError { return g.evicted }
+// Evicted has a value once a tracer has arrived. The window must then be detached at once.
+func (w *Window) Evicted() <-chan *TracedError { return w.evicted }
 
 // Detach takes the uprobes out.
 //
 // That takes the kernel a while, in which a quick debugger may copy a breakpoint. So if there is a
 // tracer, the same sites are first probed in the agent's own name. That puts nothing into the traced
 // process, but has the kernel step over a breakpoint that is written back there, and not kill for it.
-func (g *Gate) Detach() {
-	tracers := g.uprobes.tracers
+func (w *Window) Detach() {
+	tracers := w.programs.tracers
 	var guard []io.Closer
 	guardIfTraced := func() {
-		if guard == nil && tracers.tracing(g.process) {
-			guard, _ = g.link(os.Getpid(), noGate) // the uprobes must go even so
+		if guard == nil && tracers.tracing(w.process) {
+			guard, _ = w.link(os.Getpid(), noWindow) // the uprobes must go even so
 		}
 	}
 	guardIfTraced()
-	for _, l := range g.links {
+	for _, l := range w.links {
 		_ = l.Close() // closing a descriptor does not fail
 		guardIfTraced()
 	}
-	g.links = nil
-	tracers.release(g)
+	_ = w.target.File.Close() // only read
+	w.links, w.target = nil, nil
+	tracers.release(w)
 	if guard != nil {
-		dropGuard(tracers, g.process, guard)
+		dropGuard(tracers, w.process, guard)
 	}
 }
 
@@ -86,21 +88,21 @@ func dropGuard(tracers *tracers, process bpfProbed, guard []io.Closer) {
 }
 
 // link probes the target's sites in one process. On failure it returns the links that it has made.
-func (g *Gate) link(pid int, number uint8) (links []io.Closer, err error) {
+func (w *Window) link(pid int, number uint8) (links []io.Closer, err error) {
 	if pid <= 0 {
 		return nil, errors.New("no process") // the kernel would take it for every process
 	}
-	program := g.uprobes.objects.OnPhase
-	if g.pool != nil {
-		program = g.uprobes.objects.OnJob
+	program := w.programs.objects.OnPhase
+	if w.pool != nil {
+		program = w.programs.objects.OnJob
 	}
-	executable, err := link.OpenExecutable(fmt.Sprint("/proc/self/fd/", g.target.File.Fd()))
+	executable, err := link.OpenExecutable(fmt.Sprint("/proc/self/fd/", w.target.File.Fd()))
 	if err != nil {
 		return nil, err
 	}
-	if g.uprobes.multi {
+	if w.programs.multi {
 		options := link.UprobeMultiOptions{PID: uint32(pid)}
-		for _, site := range g.target.Sites {
+		for _, site := range w.target.Sites {
 			options.Addresses = append(options.Addresses, site.Offset)
 			options.Cookies = append(options.Cookies, site.cookie(number))
 		}
@@ -110,7 +112,7 @@ func (g *Gate) link(pid int, number uint8) (links []io.Closer, err error) {
 		}
 		return []io.Closer{l}, nil
 	}
-	for _, site := range g.target.Sites {
+	for _, site := range w.target.Sites {
 		l, err := executable.Uprobe("libuv", program, &link.UprobeOptions{Address: site.Offset, Cookie: site.cookie(number), PID: pid})
 		if err != nil {
 			return links, err

@@ -13,34 +13,16 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-type bpfGate struct {
-	_      structs.HostLayout
-	State  uint64
-	Opened uint64
-	Spent  uint64
-	Pace   uint64
-	PaidTo uint64
-	Hits   uint64
-}
-
-type bpfGateState uint32
-
-const (
-	bpfGateStateSHUT  bpfGateState = 0
-	bpfGateStateOPEN  bpfGateState = 1
-	bpfGateStateSPENT bpfGateState = 2
-)
-
 type bpfJob struct {
-	_      structs.HostLayout
-	Window uint64
-	Kind   uint64
-	Since  uint64
+	_     structs.HostLayout
+	Epoch uint64
+	Kind  uint64
+	Since uint64
 }
 
 type bpfJobKey struct {
 	_       structs.HostLayout
-	Window  uint64
+	Epoch   uint64
 	Address uint64
 }
 
@@ -126,9 +108,29 @@ type bpfLoop struct {
 	}
 }
 
+type bpfLoopKey struct {
+	_          structs.HostLayout
+	Slot       uint32
+	Generation uint32
+}
+
+type bpfPhaseTimes struct {
+	_       structs.HostLayout
+	Address uint64
+	Frame   uint64
+	Phase   uint64
+	Since   uint64
+	Passes  [7]struct {
+		_      structs.HostLayout
+		Counts [274]uint64
+		Sum    uint64
+		Max    uint64
+	}
+}
+
 type bpfPool struct {
 	_       structs.HostLayout
-	Window  uint64
+	Epoch   uint64
 	Queue   uint64
 	Threads uint64
 	Layout  struct {
@@ -178,26 +180,6 @@ type bpfProbed struct {
 	File uint64
 }
 
-type bpfSheet struct {
-	_       structs.HostLayout
-	Address uint64
-	Frame   uint64
-	Phase   uint64
-	Since   uint64
-	Passes  [7]struct {
-		_      structs.HostLayout
-		Counts [274]uint64
-		Sum    uint64
-		Max    uint64
-	}
-}
-
-type bpfSheetKey struct {
-	_          structs.HostLayout
-	Slot       uint32
-	Generation uint32
-}
-
 type bpfStep uint32
 
 const (
@@ -233,20 +215,38 @@ type bpfTracedThread struct {
 	Stopped uint32
 }
 
+type bpfWindow struct {
+	_         structs.HostLayout
+	State     uint64
+	Opened    uint64
+	Exhausted uint64
+	Interval  uint64
+	UsedUntil uint64
+	Hits      uint64
+}
+
+type bpfWindowState uint32
+
+const (
+	bpfWindowStateCLOSED    bpfWindowState = 0
+	bpfWindowStateOPEN      bpfWindowState = 1
+	bpfWindowStateEXHAUSTED bpfWindowState = 2
+)
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	bpfMapGates            = "gates"
+	bpfMapExhaustedWindows = "exhausted_windows"
 	bpfMapLoops            = "loops"
 	bpfMapPools            = "pools"
 	bpfMapQueuedJobs       = "queued_jobs"
 	bpfMapRunningJobs      = "running_jobs"
-	bpfMapSheets           = "sheets"
-	bpfMapSpentGates       = "spent_gates"
 	bpfMapTags             = "tags"
 	bpfMapThreads          = "threads"
+	bpfMapTimedLoops       = "timed_loops"
 	bpfMapTracerNotices    = "tracer_notices"
+	bpfMapWindows          = "windows"
 	bpfProgListTraced      = "list_traced"
 	bpfProgOnJob           = "on_job"
 	bpfProgOnPhase         = "on_phase"
@@ -309,16 +309,16 @@ type bpfProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
-	Gates         *ebpf.MapSpec `ebpf:"gates"`
-	Loops         *ebpf.MapSpec `ebpf:"loops"`
-	Pools         *ebpf.MapSpec `ebpf:"pools"`
-	QueuedJobs    *ebpf.MapSpec `ebpf:"queued_jobs"`
-	RunningJobs   *ebpf.MapSpec `ebpf:"running_jobs"`
-	Sheets        *ebpf.MapSpec `ebpf:"sheets"`
-	SpentGates    *ebpf.MapSpec `ebpf:"spent_gates"`
-	Tags          *ebpf.MapSpec `ebpf:"tags"`
-	Threads       *ebpf.MapSpec `ebpf:"threads"`
-	TracerNotices *ebpf.MapSpec `ebpf:"tracer_notices"`
+	ExhaustedWindows *ebpf.MapSpec `ebpf:"exhausted_windows"`
+	Loops            *ebpf.MapSpec `ebpf:"loops"`
+	Pools            *ebpf.MapSpec `ebpf:"pools"`
+	QueuedJobs       *ebpf.MapSpec `ebpf:"queued_jobs"`
+	RunningJobs      *ebpf.MapSpec `ebpf:"running_jobs"`
+	Tags             *ebpf.MapSpec `ebpf:"tags"`
+	Threads          *ebpf.MapSpec `ebpf:"threads"`
+	TimedLoops       *ebpf.MapSpec `ebpf:"timed_loops"`
+	TracerNotices    *ebpf.MapSpec `ebpf:"tracer_notices"`
+	Windows          *ebpf.MapSpec `ebpf:"windows"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
@@ -353,30 +353,30 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
-	Gates         *ebpf.Map `ebpf:"gates"`
-	Loops         *ebpf.Map `ebpf:"loops"`
-	Pools         *ebpf.Map `ebpf:"pools"`
-	QueuedJobs    *ebpf.Map `ebpf:"queued_jobs"`
-	RunningJobs   *ebpf.Map `ebpf:"running_jobs"`
-	Sheets        *ebpf.Map `ebpf:"sheets"`
-	SpentGates    *ebpf.Map `ebpf:"spent_gates"`
-	Tags          *ebpf.Map `ebpf:"tags"`
-	Threads       *ebpf.Map `ebpf:"threads"`
-	TracerNotices *ebpf.Map `ebpf:"tracer_notices"`
+	ExhaustedWindows *ebpf.Map `ebpf:"exhausted_windows"`
+	Loops            *ebpf.Map `ebpf:"loops"`
+	Pools            *ebpf.Map `ebpf:"pools"`
+	QueuedJobs       *ebpf.Map `ebpf:"queued_jobs"`
+	RunningJobs      *ebpf.Map `ebpf:"running_jobs"`
+	Tags             *ebpf.Map `ebpf:"tags"`
+	Threads          *ebpf.Map `ebpf:"threads"`
+	TimedLoops       *ebpf.Map `ebpf:"timed_loops"`
+	TracerNotices    *ebpf.Map `ebpf:"tracer_notices"`
+	Windows          *ebpf.Map `ebpf:"windows"`
 }
 
 func (m *bpfMaps) Close() error {
 	return _BpfClose(
-		m.Gates,
+		m.ExhaustedWindows,
 		m.Loops,
 		m.Pools,
 		m.QueuedJobs,
 		m.RunningJobs,
-		m.Sheets,
-		m.SpentGates,
 		m.Tags,
 		m.Threads,
+		m.TimedLoops,
 		m.TracerNotices,
+		m.Windows,
 	)
 }
 

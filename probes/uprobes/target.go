@@ -12,7 +12,7 @@ import (
 // Target is the libuv of one process, and the instructions to probe in it.
 type Target struct {
 	PID int
-	// File holds libuv's code.
+	// File holds libuv's code. [Window.Attach] takes it over.
 	File  *os.File
 	Sites []Site
 	// Pool is needed only for timing jobs.
@@ -85,7 +85,7 @@ type Range struct{ Start, Size uint64 }
 const steppedHits = 4
 
 // cookie packs the site as the programs' union cookie.
-func (s Site) cookie(gate uint8) uint64 {
+func (s Site) cookie(window uint8) uint64 {
 	takesLoop, weight := uint8(0), uint8(1)
 	if s.TakesLoop {
 		takesLoop = 1
@@ -93,5 +93,5 @@ func (s Site) cookie(gate uint8) uint64 {
 	if s.Stepped {
 		weight = steppedHits
 	}
-	return binary.NativeEndian.Uint64([]byte{gate, weight, uint8(s.Phase) | uint8(s.Step), uint8(s.After), takesLoop, s.LinkRegister, 0, 0})
+	return binary.NativeEndian.Uint64([]byte{window, weight, uint8(s.Phase) | uint8(s.Step), uint8(s.After), takesLoop, s.LinkRegister, 0, 0})
 }

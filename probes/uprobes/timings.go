@@ -11,8 +11,8 @@ import (
 	"github.com/loopscope/loopscope/probes"
 )
 
-// Sheet is what has been timed of one loop since [Uprobes.AddSheet].
-type Sheet struct {
+// PhaseTimes is what has been timed of one loop since [Programs.AddLoop].
+type PhaseTimes struct {
 	_, _  uint64
 	phase uint64
 	_     uint64
@@ -22,33 +22,33 @@ type Sheet struct {
 
 // The probes' structures have the layouts of ours.
 var (
-	_ [unsafe.Sizeof(Sheet{})]byte      = [unsafe.Sizeof(bpfSheet{})]byte{}
-	_ [unsafe.Sizeof(probes.Key{})]byte = [unsafe.Sizeof(bpfSheetKey{})]byte{}
+	_ [unsafe.Sizeof(PhaseTimes{})]byte = [unsafe.Sizeof(bpfPhaseTimes{})]byte{}
+	_ [unsafe.Sizeof(probes.Key{})]byte = [unsafe.Sizeof(bpfLoopKey{})]byte{}
 	_ [unsafe.Sizeof(WorkLayout{})]byte = [unsafe.Sizeof(bpfPool{}.Layout)]byte{}
 	_ [unsafe.Sizeof(JobTimes{})]byte   = [2 * unsafe.Sizeof(bpfPool{}.Queued)]byte{}
 )
 
 // Phase returns the phase that the loop was last seen to enter.
-func (s *Sheet) Phase() instrument.Phase {
+func (s *PhaseTimes) Phase() instrument.Phase {
 	return instrument.Phase(s.phase % uint64(instrument.PhaseSlots))
 }
 
-var blankSheet Sheet
+var noTimes PhaseTimes
 
-// AddSheet has a loop's phases timed while its process has an open gate. It reports false if
-// too many loops have a sheet.
-func (u *Uprobes) AddSheet(loop probes.Key) bool {
-	return u.objects.Sheets.Update(unsafe.Pointer(&loop), unsafe.Pointer(&blankSheet), ebpf.UpdateAny) == nil
+// AddLoop has a loop's phases timed while its process has an open window. It reports false if
+// too many loops are timed.
+func (p *Programs) AddLoop(loop probes.Key) bool {
+	return p.objects.TimedLoops.Update(unsafe.Pointer(&loop), unsafe.Pointer(&noTimes), ebpf.UpdateAny) == nil
 }
 
-// ReadSheet copies a loop's sheet, if it has one.
-func (u *Uprobes) ReadSheet(loop probes.Key, into *Sheet) bool {
-	return u.objects.Sheets.Lookup(unsafe.Pointer(&loop), unsafe.Pointer(into)) == nil
+// ReadLoop copies a loop's times. It reports false unless the loop was added.
+func (p *Programs) ReadLoop(loop probes.Key, into *PhaseTimes) bool {
+	return p.objects.TimedLoops.Lookup(unsafe.Pointer(&loop), unsafe.Pointer(into)) == nil
 }
 
-// DropSheet undoes AddSheet.
-func (u *Uprobes) DropSheet(loop probes.Key) {
-	_ = u.objects.Sheets.Delete(unsafe.Pointer(&loop)) // fails only if there is none
+// RemoveLoop undoes AddLoop.
+func (p *Programs) RemoveLoop(loop probes.Key) {
+	_ = p.objects.TimedLoops.Delete(unsafe.Pointer(&loop)) // fails only if there is none
 }
 
 // JobKinds lists the kinds of job in the order of [JobTimes].
@@ -57,26 +57,26 @@ var JobKinds = [...]instrument.JobKind{instrument.JobFS, instrument.JobDNS, inst
 // JobTimes holds each kind's times in the queue, and then each kind's times running.
 type JobTimes [2 * len(JobKinds)]instrument.Histogram
 
-func (g *Gate) preparePool(layout *PoolLayout) {
-	*g.pool = bpfPool{Window: g.uprobes.windows.Add(1), Queue: layout.Queue, Threads: layout.Threads}
-	*(*WorkLayout)(unsafe.Pointer(&g.pool.Layout)) = layout.Work
+func (w *Window) preparePool(layout *PoolLayout) {
+	*w.pool = bpfPool{Epoch: w.programs.epochs.Add(1), Queue: layout.Queue, Threads: layout.Threads}
+	*(*WorkLayout)(unsafe.Pointer(&w.pool.Layout)) = layout.Work
 }
 
-// JobTimes returns what a gate for jobs has timed in this window. It changes as jobs run.
-func (g *Gate) JobTimes() *JobTimes { return (*JobTimes)(unsafe.Pointer(&g.pool.Queued)) }
+// JobTimes returns what a window for jobs has timed in this window. It changes as jobs run.
+func (w *Window) JobTimes() *JobTimes { return (*JobTimes)(unsafe.Pointer(&w.pool.Queued)) }
 
 // JobCounts returns how many jobs were submitted in this window, how many of those were admitted
 // to be timed, and how many of these have yet to finish.
-func (g *Gate) JobCounts() (submitted, timed, unfinished int64) {
-	timed = int64(atomic.LoadUint64(&g.pool.Timed))
-	unfinished = atomic.LoadInt64(&g.pool.Unfinished[0]) + atomic.LoadInt64(&g.pool.Unfinished[1])
-	return int64(atomic.LoadUint64(&g.pool.Submitted)), timed, unfinished
+func (w *Window) JobCounts() (submitted, timed, unfinished int64) {
+	timed = int64(atomic.LoadUint64(&w.pool.Timed))
+	unfinished = atomic.LoadInt64(&w.pool.Unfinished[0]) + atomic.LoadInt64(&w.pool.Unfinished[1])
+	return int64(atomic.LoadUint64(&w.pool.Submitted)), timed, unfinished
 }
 
 // Work counts this window's timed user work by the address of its function or vtable.
-func (g *Gate) Work() map[uint64]uint64 {
+func (w *Window) Work() map[uint64]uint64 {
 	counts := map[uint64]uint64{}
-	for _, slot := range g.pool.Work {
+	for _, slot := range w.pool.Work {
 		if slot.Address != 0 {
 			counts[slot.Address] += slot.Jobs
 		}
@@ -85,9 +85,9 @@ func (g *Gate) Work() map[uint64]uint64 {
 }
 
 // QueuedSince returns when a job was submitted, if it was timed and is still in the queue.
-func (g *Gate) QueuedSince(job uint64) (probes.Time, bool) {
+func (w *Window) QueuedSince(job uint64) (probes.Time, bool) {
 	var found bpfJob
-	err := g.uprobes.objects.QueuedJobs.Lookup(&bpfJobKey{Window: g.pool.Window, Address: job}, &found)
+	err := w.programs.objects.QueuedJobs.Lookup(&bpfJobKey{Epoch: w.pool.Epoch, Address: job}, &found)
 	return probes.Time(found.Since), err == nil
 }
 
@@ -99,10 +99,11 @@ type Wait struct {
 
 // TakeBacklog returns what has been seen since the last call: the deepest queue, and the waits
 // past the threshold that have ended. From is zero if there are none.
-func (g *Gate) TakeBacklog() (peak int, starved Wait) {
-	if starved.From = probes.Time(atomic.SwapUint64(&g.pool.StarvedFrom, 0)); starved.From != 0 {
-		starved.To = probes.Time(atomic.LoadUint64(&g.pool.StarvedTo))
-		starved.Longest = time.Duration(atomic.SwapUint64(&g.pool.Longest, 0))
+func (w *Window) TakeBacklog() (peak int, starved Wait) {
+	starved.From = probes.Time(atomic.SwapUint64(&w.pool.StarvedFrom, 0))
+	if starved.From != 0 {
+		starved.To = probes.Time(atomic.LoadUint64(&w.pool.StarvedTo))
+		starved.Longest = time.Duration(atomic.SwapUint64(&w.pool.Longest, 0))
 	}
-	return int(atomic.SwapUint64(&g.pool.Peak, 0)), starved
+	return int(atomic.SwapUint64(&w.pool.Peak, 0)), starved
 }

@@ -60,8 +60,8 @@ type tracers struct {
 	// The value says that the tracer has let a stopped thread run again.
 	traced  map[bpfProbed]bool
 	scanned time.Time
-	// admitted has the gates that have uprobes attached, or are about to.
-	admitted map[*Gate]bpfProbed
+	// admitted has the windows that have uprobes attached, or are about to.
+	admitted map[*Window]bpfProbed
 }
 
 func watchTracers(objects *bpfObjects) (*tracers, error) {
@@ -73,7 +73,7 @@ func watchTracers(objects *bpfObjects) (*tracers, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the tracers' notices: %w", err), scanner.Close())
 	}
-	t := &tracers{tags: objects.Tags, scanner: scanner, notices: notices, traced: map[bpfProbed]bool{}, admitted: map[*Gate]bpfProbed{}}
+	t := &tracers{tags: objects.Tags, scanner: scanner, notices: notices, traced: map[bpfProbed]bool{}, admitted: map[*Window]bpfProbed{}}
 	go t.listen()
 	return t, nil
 }
@@ -91,9 +91,9 @@ func (t *tracers) listen() {
 	}
 }
 
-// admit returns a [TracedError] unless the gate may attach to the process. From then until
-// release, the gate is evicted as soon as a tracer arrives.
-func (t *tracers) admit(gate *Gate, process bpfProbed) error {
+// admit returns a [TracedError] unless the window may attach to the process. From then until
+// release, the window is evicted as soon as a tracer arrives.
+func (t *tracers) admit(window *Window, process bpfProbed) error {
 	fd, err := unix.PidfdOpen(int(process.Pid), 0)
 	if err != nil {
 		return os.NewSyscallError("pidfd_open", err)
@@ -123,14 +123,14 @@ func (t *tracers) admit(gate *Gate, process bpfProbed) error {
 			return fmt.Errorf("tag the process: %w", err)
 		}
 	}
-	t.admitted[gate] = process
+	t.admitted[window] = process
 	return nil
 }
 
-func (t *tracers) release(gate *Gate) {
+func (t *tracers) release(window *Window) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.admitted, gate)
+	delete(t.admitted, window)
 }
 
 // tracing reports whether a process or a fork of it is known to have a tracer.
@@ -163,12 +163,12 @@ func (t *tracers) refusal(process bpfProbed) *TracedError {
 	return refusal
 }
 
-// evict tells the gates that may no longer be attached. It needs the lock.
+// evict tells the windows that may no longer be attached. It needs the lock.
 func (t *tracers) evict() {
-	for gate, process := range t.admitted {
+	for window, process := range t.admitted {
 		if refusal := t.refusal(process); refusal != nil {
 			select {
-			case gate.evicted <- refusal:
+			case window.evicted <- refusal:
 			default:
 			}
 		}

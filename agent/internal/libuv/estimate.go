@@ -11,21 +11,21 @@ import (
 // shapeRecords is how many records make a shape that is worth no more adding to.
 const shapeRecords = 4000
 
-// estimate adds up a set of histograms over windows, and fills the gaps between them in the shape
-// of the latest. No total ever falls.
+// estimate adds up a set of histograms over windows, and fills the gaps between them with copies of
+// the shape: the records of the latest window, or its latest few thousand. No total ever falls.
 type estimate struct {
-	// total is in the form that snapshots take. While it is lent to them, a change makes a copy.
-	total []instrument.PhaseStats
-	lent  bool
+	// total is in the form that snapshots take. While it is shared with them, a change makes a copy.
+	total  []instrument.PhaseStats
+	shared bool
 	// seen is the open window as last absorbed.
 	seen  []instrument.Histogram
-	shape []profile
+	shape []sparseHistogram
 	// stale says that the shape is to give way to the next records.
 	stale bool
 }
 
-// profile is a histogram without its empty buckets. Every loop keeps several for good.
-type profile struct {
+// sparseHistogram is a histogram without its empty buckets. Every loop keeps several for good.
+type sparseHistogram struct {
 	counts map[uint16]uint32
 	sum    time.Duration
 	// carry is the fraction of a record that filling has left over.
@@ -34,8 +34,8 @@ type profile struct {
 
 // edit makes total ready for a change.
 func (e *estimate) edit(size int) {
-	if e.total == nil || e.lent {
-		e.total, e.lent = append(make([]instrument.PhaseStats, 0, size), e.total...)[:size], false
+	if e.total == nil || e.shared {
+		e.total, e.shared = append(make([]instrument.PhaseStats, 0, size), e.total...)[:size], false
 	}
 }
 
@@ -48,26 +48,27 @@ func (e *estimate) absorb(window []instrument.Histogram, longest time.Duration) 
 	if slices.Equal(e.seen, window) {
 		return
 	}
-	if e.edit(len(window)); e.shape == nil {
-		e.shape = make([]profile, len(window))
+	e.edit(len(window))
+	if e.shape == nil {
+		e.shape = make([]sparseHistogram, len(window))
 	}
-	records, _ := weigh(e.shape)
+	records, _ := totals(e.shape)
 	for i := range window {
 		latest, shape := window[i], &e.shape[i]
-		news := latest
-		news.Subtract(&e.seen[i])
+		added := latest
+		added.Subtract(&e.seen[i])
 		e.seen[i] = latest
-		e.total[i].Durations.Merge(&news)
+		e.total[i].Durations.Merge(&added)
 		if e.stale || records > shapeRecords || shape.counts == nil {
 			shape.counts, shape.sum = map[uint16]uint32{}, 0
 		}
-		shape.add(&news, instrument.Bucket(longest))
+		shape.add(&added, instrument.Bucket(longest))
 	}
 	e.stale = false
 }
 
 // add takes in the buckets before end.
-func (p *profile) add(h *instrument.Histogram, end int) {
+func (p *sparseHistogram) add(h *instrument.Histogram, end int) {
 	var rough time.Duration
 	for bucket, count := range h.Counts[:end] {
 		if count > 0 {
@@ -106,7 +107,7 @@ func (e *estimate) fill(factor float64) {
 	}
 }
 
-func weigh(shape []profile) (records uint64, sum time.Duration) {
+func totals(shape []sparseHistogram) (records uint64, sum time.Duration) {
 	for _, p := range shape {
 		for _, count := range p.counts {
 			records += uint64(count)

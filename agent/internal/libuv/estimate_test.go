@@ -15,8 +15,8 @@ func TestEstimateNeverFallsAndKeepsItsProportions(t *testing.T) {
 	var e estimate
 	var records, sum float64
 	for range 200 {
-		e.lent = true
-		lent, before, window := e.total, slices.Clone(e.total), make([]instrument.Histogram, 2)
+		e.shared = true
+		shared, before, window := e.total, slices.Clone(e.total), make([]instrument.Histogram, 2)
 		for range 1 + random.IntN(3) {
 			for range 1 + random.IntN(20) {
 				window[random.IntN(2)].Record(time.Duration(random.IntN(1e6)))
@@ -31,7 +31,7 @@ func TestEstimateNeverFallsAndKeepsItsProportions(t *testing.T) {
 		records, sum = records+float64(n)*(1+factor), sum+float64(d)*(1+factor)
 		for i := range before {
 			was, is := &before[i].Durations, &e.total[i].Durations
-			if lent[i].Durations != *was {
+			if shared[i].Durations != *was {
 				t.Fatal("a snapshot was changed")
 			}
 			for bucket, count := range was.Counts {

@@ -12,18 +12,18 @@ import (
 const (
 	// quickestJob is less than the CPU time that any job takes of its loop.
 	quickestJob = time.Microsecond
-	// mostKindsOfWork bounds the names that a process can make the agent keep.
-	mostKindsOfWork = 128
+	// maxKindsOfWork bounds the names that a process can make the agent keep.
+	maxKindsOfWork = 128
 )
 
 // jobTimer is the [timer] of a process's pool. The jobs of a gap are estimated from the CPU time
 // that the loops used while the pool was active, at the rate of the window before.
 type jobTimer struct {
 	process *process
-	// gate is that of the open window, if any. hits is its count when it was last read.
-	gate *uprobes.Gate
-	hits uint64
-	note string
+	// window is that of the open window, if any. hits is its count when it was last read.
+	window *uprobes.Window
+	hits   uint64
+	note   string
 
 	times    estimate
 	coverage coverage
@@ -52,8 +52,8 @@ func (t *jobTimer) mark(now probes.Time) jobMark {
 	for _, l := range t.process.loops {
 		m.cpu += l.cpu(now)
 	}
-	if t.gate != nil {
-		m.submitted, _, _ = t.gate.JobCounts()
+	if t.window != nil {
+		m.submitted, _, _ = t.window.JobCounts()
 	}
 	return m
 }
@@ -61,16 +61,16 @@ func (t *jobTimer) mark(now probes.Time) jobMark {
 // advance notes a look at the pool, which has been active since the last one, or not.
 func (t *jobTimer) advance(now probes.Time, active bool) {
 	m := t.mark(now)
-	if t.gate == nil && active {
+	if t.window == nil && active {
 		t.owed += float64(m.cpu-t.marks[1].cpu) * t.rate
 	}
 	t.marks = [2]jobMark{t.marks[1], m}
 }
 
-func (t *jobTimer) begin(gate *uprobes.Gate, now probes.Time) {
+func (t *jobTimer) begin(window *uprobes.Window, now probes.Time) {
 	t.advance(now, t.process.pool.active)
 	t.fillGap(now)
-	t.gate, t.hits, t.note, t.seenWork = gate, 0, "", nil
+	t.window, t.hits, t.note, t.seenWork = window, 0, "", nil
 	t.coverage.begin(now)
 	t.process.unsettled.Store(true) // for what was submitted before now
 	t.marks[1].submitted = 0
@@ -78,27 +78,27 @@ func (t *jobTimer) begin(gate *uprobes.Gate, now probes.Time) {
 }
 
 func (t *jobTimer) draining() bool {
-	_, _, unfinished := t.gate.JobCounts()
+	_, _, unfinished := t.window.JobCounts()
 	return unfinished > 0
 }
 
 func (t *jobTimer) read(now probes.Time) {
-	_, to := t.gate.Span(now)
+	_, to := t.window.Span(now)
 	t.coverage.extend(to, now)
-	hits := t.gate.Hits()
+	hits := t.window.Hits()
 	if hits == t.hits {
 		return
 	}
 	t.hits = hits
-	t.times.absorb(t.gate.JobTimes()[:], math.MaxInt64)
+	t.times.absorb(t.window.JobTimes()[:], math.MaxInt64)
 	if t.work == nil {
 		t.work = map[uint64]float64{}
 	}
-	_, timed, _ := t.gate.JobCounts()
-	work := t.gate.Work()
+	_, timed, _ := t.window.JobCounts()
+	work := t.window.Work()
 	t.workShare = map[uint64]float64{}
 	for address, count := range work {
-		if _, known := t.work[address]; known || len(t.work) < mostKindsOfWork {
+		if _, known := t.work[address]; known || len(t.work) < maxKindsOfWork {
 			t.work[address] += float64(count - min(t.seenWork[address], count))
 			t.workShare[address] = float64(count) / float64(max(timed, 1))
 		}
@@ -107,33 +107,33 @@ func (t *jobTimer) read(now probes.Time) {
 }
 
 func (t *jobTimer) end(now probes.Time) {
-	if t.gate == nil {
+	if t.window == nil {
 		t.advance(now, t.process.pool.active)
 		return
 	}
 	t.process.pool.takeBacklog(now)
 	t.read(now)
-	submitted, timed, _ := t.gate.JobCounts()
+	submitted, timed, _ := t.window.JobCounts()
 	t.owed += float64(submitted - timed)
 
 	m := t.mark(now)
 	jobs := m.submitted - t.marks[0].submitted
-	cpu := m.cpu - t.marks[0].cpu - time.Duration(jobs)*t.process.uprobes.HitCost()
+	cpu := m.cpu - t.marks[0].cpu - time.Duration(jobs)*t.process.programs.HitCost()
 	t.rate = float64(jobs) / float64(max(cpu, time.Duration(jobs)*quickestJob, 1))
-	t.marks[1], t.gate = m, nil
+	t.marks[1], t.window = m, nil
 	t.times.closeWindow()
 }
 
 func (t *jobTimer) fail(err error) { t.note = "jobs are not timed: " + err.Error() }
 
 func (t *jobTimer) fillGap(now probes.Time) {
-	if t.gate == nil {
+	if t.window == nil {
 		t.coverage.until = now
 	}
 	if t.owed < 1 || t.times.shape == nil {
 		return
 	}
-	if begun, _ := weigh(t.times.shape[:len(uprobes.JobKinds)]); begun > 0 {
+	if begun, _ := totals(t.times.shape[:len(uprobes.JobKinds)]); begun > 0 {
 		t.times.fill(t.owed / float64(begun))
 	}
 	for address, share := range t.workShare {
@@ -145,13 +145,13 @@ func (t *jobTimer) fillGap(now probes.Time) {
 func (t *jobTimer) fill(pool *instrument.Pool, now probes.Time) {
 	switch {
 	case t.process.ended:
-	case t.gate != nil:
+	case t.window != nil:
 		t.read(now)
 	default:
 		t.fillGap(now)
 	}
-	if t.times.total != nil && !t.times.lent {
-		t.published, t.times.lent = map[instrument.JobKind]*instrument.JobStats{}, true
+	if t.times.total != nil && !t.times.shared {
+		t.published, t.times.shared = map[instrument.JobKind]*instrument.JobStats{}, true
 		for i, kind := range uprobes.JobKinds {
 			if queued := &t.times.total[i].Durations; queued.Count() > 0 {
 				t.published[kind] = &instrument.JobStats{Queued: *queued, Running: t.times.total[len(uprobes.JobKinds)+i].Durations}
@@ -160,7 +160,7 @@ func (t *jobTimer) fill(pool *instrument.Pool, now probes.Time) {
 	}
 	pool.Jobs, pool.Share, pool.Note = t.published, t.coverage.share(), t.note
 	if pool.Share == 0 && t.note == "" {
-		pool.Note = "jobs are " + waitingForGate
+		pool.Note = "jobs are " + waitingForSlot
 	}
 	for address, count := range t.work {
 		if name := t.names[address]; name != "" {
@@ -177,13 +177,13 @@ func (p *process) nameWork() {
 	t := &p.jobs
 	var unnamed []uint64
 	note := func(address uint64) {
-		if _, named := t.names[address]; !named && len(t.names) < mostKindsOfWork {
+		if _, named := t.names[address]; !named && len(t.names) < maxKindsOfWork {
 			unnamed = append(unnamed, address)
 		}
 	}
 	p.locked(func() {
-		if t.gate != nil && t.gate.Hits() != t.hits {
-			for address := range t.gate.Work() {
+		if t.window != nil && t.window.Hits() != t.hits {
+			for address := range t.window.Work() {
 				note(address)
 			}
 		}

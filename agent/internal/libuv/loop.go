@@ -39,7 +39,8 @@ type Loop struct {
 	loopPhases
 }
 
-func (l *Loop) hasRun() bool {
+// notePulse reports whether the loop has run since the last call.
+func (l *Loop) notePulse() bool {
 	pulse := l.base.Pulse(0)
 	ran := pulse.BusySince != 0 || pulse.Polls != l.last.Polls || pulse.Busy != l.last.Busy
 	if pulse.Poller != l.last.Poller {
@@ -76,16 +77,19 @@ type loopReading struct {
 	found       bool
 }
 
-func (l *Loop) readingDue(now probes.Time) (loopReading, bool) {
-	if !l.unread || now < l.nextRead || l.last.FD < 0 || l.searched >= searches {
-		return loopReading{}, false
-	}
-	l.unread, l.nextRead = false, now.Add(max(readEvery, l.process.watcher.leisure()))
-	return loopReading{loop: l, address: l.address, sp: l.base.StackPointer(), fd: l.last.FD}, true
+func (l *Loop) readingDue(now probes.Time) bool {
+	mayBeLibuv := l.last.FD >= 0 && l.searched < searches
+	return mayBeLibuv && l.unread && now >= l.nextRead
+}
+
+func (l *Loop) beginReading(now probes.Time) loopReading {
+	l.unread, l.nextRead = false, now.Add(max(readEvery, l.process.watcher.idleInterval()))
+	return loopReading{loop: l, address: l.address, sp: l.base.StackPointer(), fd: l.last.FD}
 }
 
 func (r *loopReading) take(library *decode.Library) {
-	if r.state, r.found = library.ReadLoop(r.address, r.fd); !r.found {
+	r.state, r.found = library.ReadLoop(r.address, r.fd)
+	if !r.found {
 		r.address = library.FindLoop(r.sp, r.fd)
 		r.state, r.found = library.ReadLoop(r.address, r.fd)
 	}
@@ -93,7 +97,8 @@ func (r *loopReading) take(library *decode.Library) {
 
 func (r *loopReading) keep() {
 	l := r.loop
-	if l.address = r.address; !r.found {
+	l.address = r.address
+	if !r.found {
 		l.searched, l.unread, l.nextRead = l.searched+1, true, 0
 		return
 	}
@@ -101,7 +106,8 @@ func (r *loopReading) keep() {
 		l.idleMetrics.Store(true)
 	}
 	first := l.state == nil
-	if l.state, l.searched = &r.state, 0; first && !l.left {
+	l.state, l.searched = &r.state, 0
+	if first && !l.left {
 		l.process.phases.admit(l)
 	}
 }
@@ -119,7 +125,8 @@ func (l *Loop) Stalled(e *instrument.Event) {
 	}
 	l.process.locked(func() {
 		l.stalledOnCPU += instrument.FromMs(e.Breakdown[instrument.CauseCPU] + e.Breakdown[instrument.CauseGC])
-		if l.stalled += e.Duration(); !l.left {
+		l.stalled += e.Duration()
+		if !l.left {
 			l.countStall(probes.Now().Add(-time.Since(e.Start)), e.Duration(), e.Phase)
 		}
 	})

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	waitingForGate = "not timed yet: other processes have their turn first"
+	waitingForSlot = "not timed yet: other processes have their turn first"
 	// fillEvery is how often the gap that is under way is estimated.
 	fillEvery = 500 * time.Millisecond
 )
@@ -19,25 +19,25 @@ const (
 type phaseTimer struct {
 	process *process
 	started bool
-	// gate is that of the open window, if any.
-	gate *uprobes.Gate
-	note string
+	// window is that of the open window, if any.
+	window *uprobes.Window
+	note   string
 }
 
 // admit starts to time a loop that has turned out to be libuv's.
 func (t *phaseTimer) admit(l *Loop) {
 	p := t.process
-	if t.gate != nil {
+	if t.window != nil {
 		l.beginWindow(probes.Now())
 	}
 	if !t.started {
 		t.started = true
-		p.watcher.windows.Go(func() { p.time(t, phasePolicy, p.watcher.phases, p.turned, p.library.PhaseTarget, p.library.RunError) })
+		prober{p, t, phasePolicy, p.watcher.phases, p.loopActive, p.library.PhaseTarget}.start(p.library.RunError)
 	}
 }
 
-func (t *phaseTimer) begin(gate *uprobes.Gate, now probes.Time) {
-	t.gate, t.note = gate, ""
+func (t *phaseTimer) begin(window *uprobes.Window, now probes.Time) {
+	t.window, t.note = window, ""
 	for _, l := range t.process.loops {
 		if l.state != nil {
 			l.beginWindow(now)
@@ -51,7 +51,7 @@ func (t *phaseTimer) end(now probes.Time) {
 	for _, l := range t.process.loops {
 		l.endWindow(now)
 	}
-	t.gate = nil
+	t.window = nil
 }
 
 func (t *phaseTimer) fail(err error) { t.note = err.Error() }
@@ -60,7 +60,7 @@ func (t *phaseTimer) fail(err error) { t.note = err.Error() }
 type loopPhases struct {
 	passes   estimate
 	coverage coverage
-	// timing says that the loop has a sheet. hits is the gate's count when that was last read.
+	// timing says that the open window times the loop. hits is the window's count when it was last read.
 	timing bool
 	hits   uint64
 	phase  instrument.Phase
@@ -70,21 +70,24 @@ type loopPhases struct {
 
 func (l *Loop) beginWindow(now probes.Time) {
 	l.fillGap(now)
-	if l.timing = l.process.uprobes.AddSheet(l.base.Key); l.timing {
+	l.timing = l.process.programs.AddLoop(l.base.Key)
+	if l.timing {
 		l.coverage.begin(now)
 		l.hits, l.accounted = 0, l.work(now)
 		l.passes.edit(instrument.PhaseSlots - 1)
 	}
 }
 
-func (l *Loop) readSheet(now probes.Time) {
+func (l *Loop) readTimes(now probes.Time) {
 	p := l.process
-	_, to := p.phases.gate.Span(now)
+	_, to := p.phases.window.Span(now)
 	l.coverage.extend(to, now)
-	if hits := p.phases.gate.Hits(); hits != l.hits {
-		if sheet := new(uprobes.Sheet); p.uprobes.ReadSheet(l.base.Key, sheet) {
-			l.passes.absorb(sheet.Passes[:], p.watcher.options.Threshold)
-			l.hits, l.phase = hits, sheet.Phase()
+	if hits := p.phases.window.Hits(); hits != l.hits {
+		times := new(uprobes.PhaseTimes)
+		found := p.programs.ReadLoop(l.base.Key, times)
+		if found {
+			l.passes.absorb(times.Passes[:], p.watcher.options.Threshold)
+			l.hits, l.phase = hits, times.Phase()
 		}
 	}
 }
@@ -93,11 +96,11 @@ func (l *Loop) endWindow(now probes.Time) {
 	if !l.timing {
 		return
 	}
-	l.readSheet(now)
-	// The gap began when the gate was spent, a moment ago.
+	l.readTimes(now)
+	// The gap began when the window was exhausted, a moment ago.
 	measured, work := l.passes.closeWindow(), l.work(now)
 	l.accounted = work - min(now.Sub(l.coverage.to), max(work-l.accounted-measured, 0))
-	l.process.uprobes.DropSheet(l.base.Key)
+	l.process.programs.RemoveLoop(l.base.Key)
 	l.timing, l.phase = false, instrument.NoPhase
 }
 
@@ -108,7 +111,7 @@ func (l *Loop) fillGap(now probes.Time) {
 	}
 	l.coverage.until = now
 	if work := l.work(now); work > l.accounted {
-		if _, sum := weigh(l.passes.shape); sum > 0 {
+		if _, sum := totals(l.passes.shape); sum > 0 {
 			l.passes.fill(float64(work-l.accounted) / float64(sum))
 		}
 		l.accounted = work
@@ -117,21 +120,24 @@ func (l *Loop) fillGap(now probes.Time) {
 
 func (l *Loop) countStall(start probes.Time, length time.Duration, phase instrument.Phase) {
 	if l.timing {
-		l.readSheet(probes.Now())
+		l.readTimes(probes.Now())
 	}
 	// A wall clock's reading has brought the start here, so it is good to some microseconds.
 	const slack = time.Millisecond
-	if timed := l.coverage.from <= start && start.Add(length-slack) <= l.coverage.to; !timed && phase != instrument.NoPhase {
+	timed := l.coverage.from <= start && start.Add(length-slack) <= l.coverage.to
+	if !timed && phase != instrument.NoPhase {
 		l.passes.edit(instrument.PhaseSlots - 1)
 		l.passes.total[phase-1].Durations.Record(length)
 	}
 }
 
 func (l *Loop) fillPhases(s *instrument.Snapshot, now probes.Time) {
+	fresh := l.coverage.share() > 0 && now.Sub(l.coverage.until) < l.process.watcher.idleInterval()
 	switch {
-	case l.left || l.process.ended || now.Sub(l.coverage.until) < l.process.watcher.leisure() && l.coverage.share() > 0:
+	case l.left, l.process.ended, fresh:
 	case l.timing:
-		if l.readSheet(now); s.Open > 0 && l.coverage.to == now {
+		l.readTimes(now)
+		if s.Open > 0 && l.coverage.to == now {
 			s.Phase = l.phase
 		}
 	case now.Sub(l.coverage.until) >= fillEvery:
@@ -139,11 +145,11 @@ func (l *Loop) fillPhases(s *instrument.Snapshot, now probes.Time) {
 	}
 	s.PhaseShare, s.PhaseNote = l.coverage.share(), l.process.phases.note
 	if s.PhaseShare == 0 {
-		s.PhaseNote = cmp.Or(s.PhaseNote, waitingForGate)
+		s.PhaseNote = cmp.Or(s.PhaseNote, waitingForSlot)
 		return
 	}
 	for i := range l.passes.total {
 		s.Phases[i+1] = &l.passes.total[i]
 	}
-	l.passes.lent = true
+	l.passes.shared = true
 }

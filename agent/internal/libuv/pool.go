@@ -35,14 +35,14 @@ type pool struct {
 
 	queued, peak int
 	starvation
-	crew crew
+	workers workers
 }
 
 // lookAtPool reads the pool, to which jobs may have been submitted, and judges it. It reports
 // whether to look again soon.
 func (p *process) lookAtPool(submitted bool) (soon bool) {
 	if !p.library.QueueVisible() {
-		nudge(p.stirred)
+		notify(p.poolActive)
 		p.locked(func() { p.unsettled.Store(p.pool.survey(submitted, probes.Now())) })
 		return false
 	}
@@ -51,37 +51,38 @@ func (p *process) lookAtPool(submitted bool) (soon bool) {
 		return false // it is exiting
 	}
 	now := probes.Now()
-	for i := range p.lines {
-		p.lines[i].advance(state.Head[i], now)
+	for i := range p.queues {
+		p.queues[i].advance(state.Head[i], now)
 	}
 	waiting := state.Head != [decode.Queues]uint64{}
 	if waiting && now >= p.nextWalk {
 		p.walk(&state)
 	}
 	p.locked(func() {
-		soon = p.pool.observe(&state, &p.lines, now)
+		soon = p.pool.observe(&state, &p.queues, now)
 		p.unsettled.Store(p.pool.active || waiting || p.pool.starved())
 		if p.pool.active {
-			nudge(p.stirred)
+			notify(p.poolActive)
 		}
 	})
 	return soon
 }
 
-// walk reads the queues through. While the budget for that is spent, only short ones are read, and seldom.
+// walk reads the queues through. While the budget for that is exhausted, only short ones are read, and seldom.
 func (p *process) walk(state *decode.PoolState) {
 	budget, read, pause := p.watcher.walking, 0, time.Duration(0)
 	if budget.Tokens() <= 0 {
-		if pause = longestWalkPause; p.lines[decode.Others].counted+p.lines[decode.Lookups].counted > shortQueue {
+		pause = longestWalkPause
+		if p.queues[decode.Others].counted+p.queues[decode.Lookups].counted > shortQueue {
 			return
 		}
 	}
-	for i := range p.lines {
+	for i := range p.queues {
 		jobs := p.library.ReadQueue(state, i)
 		if len(jobs) >= decode.MaxDepth-1 { // its head was not reached
 			jobs[0] = state.Head[i]
 		}
-		p.lines[i].merge(jobs, state.Tail[i], probes.Now())
+		p.queues[i].merge(jobs, state.Tail[i], probes.Now())
 		read += len(jobs)
 	}
 	budget.ReserveN(time.Now(), read)
@@ -89,11 +90,11 @@ func (p *process) walk(state *decode.PoolState) {
 }
 
 // observe takes in a look. It reports whether a wait needs more looks, soon, to be sure of.
-func (o *pool) observe(state *decode.PoolState, lines *[decode.Queues]line, now probes.Time) (soon bool) {
+func (o *pool) observe(state *decode.PoolState, queues *[decode.Queues]queueTracker, now probes.Time) (soon bool) {
 	p := o.process
 	o.active = state.Digest != o.state.Digest || state.Idle < state.Threads
 	o.state = *state
-	o.queued = state.Depth(lines[decode.Others].depth(state.Tail[decode.Others]), lines[decode.Lookups].depth(state.Tail[decode.Lookups]))
+	o.queued = state.Depth(queues[decode.Others].depth(state.Tail[decode.Others]), queues[decode.Lookups].depth(state.Tail[decode.Lookups]))
 	o.notePeak(o.queued, now)
 	o.takeBacklog(now)
 	p.jobs.advance(now, o.active)
@@ -101,60 +102,65 @@ func (o *pool) observe(state *decode.PoolState, lines *[decode.Queues]line, now 
 	threshold := p.watcher.options.Threshold
 	oldest := now
 	var starved uprobes.Wait
-	var early bool
-	for i := range lines {
-		since, stayed := lines[i].oldest()
+	var beforeAttach bool
+	for i := range queues {
+		since, stayed := queues[i].oldest()
 		if since == 0 {
 			continue
 		}
 		exact := false
-		if gate := p.jobs.gate; gate != nil {
-			if queued, ok := gate.QueuedSince(state.Head[i]); ok {
+		if window := p.jobs.window; window != nil {
+			if queued, ok := window.QueuedSince(state.Head[i]); ok {
 				since, exact = queued, true
 			}
 		}
 		age := now.Sub(since)
 		oldest = min(oldest, since)
 		// Close looks make sure of a wait, and see when a short one ends.
-		soon = soon || !exact && stayed > 0 && age < 10*threshold
-		if instrument.Starved(age, threshold) && (exact || stayed >= sureLooks) && age > starved.Longest {
-			starved, early = uprobes.Wait{From: since, To: now, Longest: age}, !exact && stayed == lines[i].looks-1
+		if !exact && stayed > 0 && age < 10*threshold {
+			soon = true
+		}
+		sure := exact || stayed >= sureLooks
+		if sure && instrument.Starved(age, threshold) && age > starved.Longest {
+			starved, beforeAttach = uprobes.Wait{From: since, To: now, Longest: age}, !exact && stayed == queues[i].looks-1
 			o.capped = i == decode.Lookups && state.Idle > 0 && state.RunningLookups >= state.LookupCap()
 		}
 	}
 	if now.Sub(oldest) > threshold/3 {
 		o.inspect(oldest, now)
 	}
-	o.judge(starved, early, oldest)
+	o.judge(starved, beforeAttach, oldest)
 	return soon
 }
 
 // survey stands in for observe where the queue cannot be read. It reports whether the threads
 // have yet to be seen at rest.
 func (o *pool) survey(submitted bool, now probes.Time) (unsettled bool) {
-	if o.active = submitted; submitted {
+	o.active = submitted
+	if submitted {
 		o.lastSubmitted = now
 	}
 	o.takeBacklog(now)
 	o.process.jobs.advance(now, submitted)
 	o.judge(uprobes.Wait{}, false, now)
-	if now.Sub(o.crew.asked) > surveyEvery {
+	if now.Sub(o.workers.asked) > surveyEvery {
 		o.inspect(now, now)
 	}
-	return o.crew.inspecting || o.crew.busy > 0 || o.crew.asked < o.lastSubmitted
+	return o.workers.inspecting || o.workers.busy > 0 || o.workers.asked < o.lastSubmitted
 }
 
 // takeBacklog takes in what the uprobes have seen between two looks.
 func (o *pool) takeBacklog(now probes.Time) {
-	if gate := o.process.jobs.gate; gate != nil {
-		peak, starved := gate.TakeBacklog()
+	if window := o.process.jobs.window; window != nil {
+		peak, starved := window.TakeBacklog()
 		o.notePeak(peak, now)
 		o.extend(starved, false)
 	}
 }
 
 func (o *pool) notePeak(depth int, now probes.Time) {
-	if o.peak = max(o.peak, depth); depth >= o.recentPeak {
+	o.peak = max(o.peak, depth)
+	if depth >= o.recentPeak {
 		o.recentPeak, o.recentPeakAt = depth, now
 	}
 }
@@ -163,7 +169,7 @@ func (o *pool) threads() (all, busy int) {
 	if o.visible {
 		return o.state.Threads, o.state.Threads - o.state.Idle
 	}
-	return o.crew.threads, o.crew.busy
+	return o.workers.threads, o.workers.busy
 }
 
 // snapshot returns nil for a pool that has not been used.
@@ -174,7 +180,8 @@ func (o *pool) snapshot(now probes.Time) *instrument.Pool {
 	}
 	s := instrument.Pool{Queued: o.queued, PeakQueued: o.peak, DepthKnown: o.visible}
 	p.jobs.fill(&s, now)
-	if s.Threads, s.Busy = o.threads(); s.Threads == 0 && len(s.Jobs) == 0 {
+	s.Threads, s.Busy = o.threads()
+	if s.Threads == 0 && len(s.Jobs) == 0 {
 		return nil
 	}
 	if !o.visible {

@@ -15,14 +15,15 @@ import (
 )
 
 // process is a watched process, from its first loop's joining until its last loop leaves.
+// A look is one reading of its memory, for the state of its loops and its pool.
 type process struct {
 	watcher  *Watcher
 	program  probes.Program
 	embedder decode.Embedder
 	alive    context.Context
 	cancel   context.CancelFunc
-	// turned and stirred have a value once a libuv loop, or the pool, has done something.
-	turned, stirred chan struct{}
+	// loopActive and poolActive have a value once a libuv loop, or the pool, has done something.
+	loopActive, poolActive chan struct{}
 
 	// looking is held by whoever reads the process's memory, and guards the next block.
 	// unsettled asks for a look in every round, and otherwise nextLook says when.
@@ -30,22 +31,22 @@ type process struct {
 	nextLook           atomic.Int64
 	stacks             *unwind.Process
 	library            *decode.Library
-	lines              [decode.Queues]line
+	queues             [decode.Queues]queueTracker
 	lastHits           uint64
 	nextWalk           probes.Time
 
 	// mu guards the rest, and the loops. Nothing that can block is done under it.
-	mu      sync.Mutex
-	ended   bool
-	loops   []*Loop
-	uprobes *uprobes.Uprobes
-	phases  phaseTimer
-	jobs    jobTimer
-	pool    pool
+	mu       sync.Mutex
+	ended    bool
+	loops    []*Loop
+	programs *uprobes.Programs
+	phases   phaseTimer
+	jobs     jobTimer
+	pool     pool
 }
 
 func newProcess(w *Watcher, program probes.Program, embedder decode.Embedder) *process {
-	p := &process{watcher: w, program: program, embedder: embedder, turned: make(chan struct{}, 1), stirred: make(chan struct{}, 1)}
+	p := &process{watcher: w, program: program, embedder: embedder, loopActive: make(chan struct{}, 1), poolActive: make(chan struct{}, 1)}
 	p.phases.process, p.jobs.process, p.pool.process = p, p, p
 	p.alive, p.cancel = context.WithCancel(w.stopping)
 	p.looking.Store(true)
@@ -53,90 +54,101 @@ func newProcess(w *Watcher, program probes.Program, embedder decode.Embedder) *p
 }
 
 // locked runs do under the lock, unless the process has ended and its loops may be unmapped.
-func (p *process) locked(do func()) (done bool) {
+func (p *process) locked(do func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if done = !p.ended; done {
+	if !p.ended {
 		do()
 	}
-	return done
+}
+
+// sleep returns early if the process ends.
+func (p *process) sleep(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-p.alive.Done():
+	}
 }
 
 func (p *process) start(open func() (*unwind.Process, error)) {
-	var err error
-	if p.stacks, err = open(); err != nil {
+	stacks, err := open()
+	if err != nil {
 		return
 	}
-	if p.findLibrary() {
-		p.unsettled.Store(true)
-	}
+	p.stacks = stacks
+	p.findLibrary()
+	p.unsettled.Store(p.library != nil)
 	p.visit()
 }
 
-// findLibrary reports whether the process has a libuv, and if so starts to time its jobs.
-func (p *process) findLibrary() bool {
-	if p.library = decode.Find(p.stacks, p.program.PID, p.embedder); p.library == nil {
-		return false
+// findLibrary looks for the process's libuv, and starts to time its jobs if it has one.
+func (p *process) findLibrary() {
+	p.library = decode.Find(p.stacks, p.program.PID, p.embedder)
+	if p.library == nil {
+		return
 	}
-	w := p.watcher
-	return p.locked(func() {
+	p.locked(func() {
 		p.pool.visible = p.library.QueueVisible()
-		w.windows.Go(func() { p.time(&p.jobs, jobPolicy, w.jobs, p.stirred, p.library.JobTarget, p.library.PoolError) })
+		prober{p, &p.jobs, jobPolicy, p.watcher.jobs, p.poolActive, p.library.JobTarget}.start(p.library.PoolError)
 	})
 }
 
 // visit looks at the process, and lets go of looking. A job that may be starving is followed
 // more closely, apart from the round.
 func (p *process) visit() {
-	if !p.look() {
+	soon := p.look()
+	if !soon {
 		p.looking.Store(false)
 		return
 	}
 	go func() {
 		defer p.looking.Store(false)
-		for again := true; again && p.watcher.closeLooks.Allow(); again = p.look() {
+		for soon && p.watcher.closeLooks.Allow() {
 			time.Sleep(jitter(min(p.watcher.options.Threshold, instrument.DefaultThreshold) / (3 * sureLooks)))
+			soon = p.look()
 		}
 	}()
 }
 
-// look reads what may have changed. It reports whether to look again soon.
+// look reads what may have changed in the process's memory. It reports whether to look again soon.
 func (p *process) look() (soon bool) {
 	now := probes.Now()
 	var ran, submitted bool
 	var due []loopReading
-	if !p.locked(func() {
+	p.locked(func() {
 		for _, l := range p.loops {
-			ran = l.hasRun() || ran
-			if reading, ok := l.readingDue(now); ok {
-				due = append(due, reading)
+			loopRan := l.notePulse()
+			ran = ran || loopRan
+			if l.readingDue(now) {
+				due = append(due, l.beginReading(now))
 			}
 		}
 		// Only a loop's thread submits jobs, so a pool at rest stays so until a loop runs. Uprobes
 		// know better still, and for nothing.
 		next := now
-		if gate := p.jobs.gate; gate != nil {
-			hits := gate.Hits()
+		if window := p.jobs.window; window != nil {
+			hits := window.Hits()
 			submitted, p.lastHits = hits != p.lastHits, hits
 		} else {
-			submitted, next = ran, now.Add(jitter(p.watcher.leisure()/4))
+			submitted, next = ran, now.Add(jitter(p.watcher.idleInterval()/4))
 		}
 		p.nextLook.Store(int64(next))
-	}) {
-		return false
-	}
+	})
 	for _, reading := range due {
 		// A process may load libuv late, as Python does with uvloop. It then has a new poller.
-		if p.library != nil || p.findLibrary() {
+		if p.library == nil {
+			p.findLibrary()
+		}
+		if p.library != nil {
 			reading.take(p.library)
 		}
 		p.locked(reading.keep)
 	}
-	if p.library == nil {
+	if p.library == nil || p.alive.Err() != nil {
 		return false
 	}
 	if ran {
-		nudge(p.turned)
+		notify(p.loopActive)
 	}
 	if !submitted && !p.unsettled.Load() {
 		return false
@@ -175,7 +187,7 @@ func (p *process) end(state instrument.State) {
 	p.cancel()
 }
 
-func nudge(c chan struct{}) {
+func notify(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

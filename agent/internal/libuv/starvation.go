@@ -23,15 +23,15 @@ type starvation struct {
 
 func (s *starvation) starved() bool { return s.wait.From != 0 }
 
-// extend adds a wait past the threshold, which starts an event if there is none. early says that
+// extend adds a wait past the threshold, which starts an event if there is none. beforeAttach says that
 // the job was already waiting at the first look.
-func (o *pool) extend(wait uprobes.Wait, early bool) {
+func (o *pool) extend(wait uprobes.Wait, beforeAttach bool) {
 	if wait.From == 0 {
 		return
 	}
 	if !o.starved() {
 		o.wait = wait
-		o.event = instrument.Event{Type: instrument.PoolStarved, Identity: o.process.loops[0].identity, Start: wait.From.Wall(), BeganBeforeAttach: early}
+		o.event = instrument.Event{Type: instrument.PoolStarved, Identity: o.process.loops[0].identity, Start: wait.From.Wall(), BeganBeforeAttach: beforeAttach}
 		o.episode.Publish = func(e instrument.Event) { o.process.watcher.options.Feed.Publish(e) }
 	}
 	o.wait.To, o.wait.Longest = max(o.wait.To, wait.To), max(o.wait.Longest, wait.Longest)
@@ -39,8 +39,8 @@ func (o *pool) extend(wait uprobes.Wait, early bool) {
 
 // judge takes the longest wait under way if that is past the threshold, and when the oldest
 // waiting job was queued.
-func (o *pool) judge(starved uprobes.Wait, early bool, oldest probes.Time) {
-	o.extend(starved, early)
+func (o *pool) judge(starved uprobes.Wait, beforeAttach bool, oldest probes.Time) {
+	o.extend(starved, beforeAttach)
 	switch {
 	case !o.starved():
 	case starved.From == 0:
@@ -57,7 +57,7 @@ func (o *pool) judge(starved uprobes.Wait, early bool, oldest probes.Time) {
 func (o *pool) conclude(state instrument.State) {
 	o.takeBacklog(probes.Now())
 	if state == instrument.Ended {
-		o.queued, o.state.Idle, o.crew.busy = 0, o.state.Threads, 0
+		o.queued, o.state.Idle, o.workers.busy = 0, o.state.Threads, 0
 	}
 	switch {
 	case !o.starved():
@@ -75,8 +75,8 @@ func (o *pool) endStarvation() {
 
 func (o *pool) describeStarvation() instrument.Event {
 	e := &o.event
-	if o.crew.seen >= o.wait.From && o.crew.holders.HeldBy != "" {
-		e.Starvation, e.Syscall, e.Target = o.crew.holders, o.crew.syscall, o.crew.target
+	if o.workers.seen >= o.wait.From && o.workers.holders.HeldBy != "" {
+		e.Starvation, e.Syscall, e.Target = o.workers.holders, o.workers.syscall, o.workers.target
 	}
 	e.LookupsCapped = o.capped
 	if o.capped {

@@ -38,16 +38,17 @@ type Options struct {
 // be called one at a time. None but Close blocks.
 type Watcher struct {
 	options Options
-	// uprobes loads them on first use, and gives out their gates.
-	uprobes      func() (*uprobes.Uprobes, error)
-	jobs, phases *seats
-	attaching    *attachBudget
-	// closeLooks, walking and sampling bound the reading of all pools together.
+	// programs loads the uprobes on first use, and fills the probe slots.
+	programs     func() (*uprobes.Programs, error)
+	jobs, phases *probeSlots
+	attachBudget *attachBudget
+	// These bound the reading of all pools together: looks between rounds, jobs read from queues,
+	// and stacks of workers.
 	closeLooks, walking, sampling *rate.Limiter
 
 	stopping context.Context
 	stop     context.CancelFunc
-	windows  sync.WaitGroup
+	probers  sync.WaitGroup
 
 	processes map[probes.Program]*process
 	// round is the processes as a list, or nil after a change.
@@ -60,11 +61,11 @@ type Watcher struct {
 func New(options Options) *Watcher {
 	w := &Watcher{
 		options: options, processes: map[probes.Program]*process{},
-		jobs: newSeats(), phases: newSeats(), attaching: newAttachBudget(),
+		jobs: newProbeSlots(), phases: newProbeSlots(), attachBudget: newAttachBudget(),
 		closeLooks: rate.NewLimiter(100, 1000), walking: rate.NewLimiter(2000, 2*decode.MaxDepth), sampling: rate.NewLimiter(10, 400),
 	}
 	w.stopping, w.stop = context.WithCancel(context.Background())
-	w.uprobes = sync.OnceValues(func() (*uprobes.Uprobes, error) {
+	w.programs = sync.OnceValues(func() (*uprobes.Programs, error) {
 		if err := w.stopping.Err(); err != nil {
 			return nil, err
 		}
@@ -96,24 +97,24 @@ func (w *Watcher) Join(base *probes.Loop, id instrument.Identity, open func() (*
 	if first {
 		go p.start(open)
 		if embedder != nil { // it has libuv, so the uprobes can load while its symbols are read
-			w.windows.Go(func() { _, _ = w.uprobes() })
+			w.probers.Go(func() { _, _ = w.programs() })
 		}
 	}
 	return l
 }
 
-// Among more than crowd processes, those at rest are read less often: less by leisureEach for
-// each process, up to mostLeisure.
+// Above manyProcesses, those at rest are read less often: by idleIntervalEach for each process,
+// up to maxIdleInterval.
 const (
-	crowd       = 32
-	leisureEach = 40 * time.Millisecond
-	mostLeisure = 6 * time.Second
+	manyProcesses    = 32
+	idleIntervalEach = 40 * time.Millisecond
+	maxIdleInterval  = 6 * time.Second
 )
 
-// leisure returns how old the numbers of a process at rest may grow.
-func (w *Watcher) leisure() time.Duration {
-	if n := w.count.Load(); n > crowd {
-		return min(time.Duration(n)*leisureEach, mostLeisure)
+// idleInterval returns how old the numbers of a process at rest may grow.
+func (w *Watcher) idleInterval() time.Duration {
+	if n := w.count.Load(); n > manyProcesses {
+		return min(time.Duration(n)*idleIntervalEach, maxIdleInterval)
 	}
 	return 0
 }
@@ -132,7 +133,11 @@ func (w *Watcher) Tick(now probes.Time) {
 	}
 	go func(round []*process) {
 		for _, p := range round {
-			if (now >= probes.Time(p.nextLook.Load()) || p.unsettled.Load()) && p.looking.CompareAndSwap(false, true) {
+			if now < probes.Time(p.nextLook.Load()) && !p.unsettled.Load() {
+				continue
+			}
+			busy := p.looking.Swap(true)
+			if !busy {
 				p.visit()
 			}
 		}
@@ -154,11 +159,11 @@ const detachPatience = 2 * time.Second
 // Close waits for the uprobes to be detached, and unloads them. Stop must have been called.
 // It calls closeProbes as soon as it can do without them, so that both wait for the kernel at once.
 func (w *Watcher) Close(closeProbes func() error) error {
-	uprobes, unloaded := w.uprobes()
+	programs, unloaded := w.programs()
 	err := closeProbes()
 	detached := make(chan struct{})
 	go func() {
-		w.windows.Wait()
+		w.probers.Wait()
 		close(detached)
 	}()
 	select {
@@ -169,5 +174,5 @@ func (w *Watcher) Close(closeProbes func() error) error {
 	if unloaded != nil {
 		return err
 	}
-	return errors.Join(err, uprobes.Close())
+	return errors.Join(err, programs.Close())
 }

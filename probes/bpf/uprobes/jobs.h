@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Timing the thread pool's jobs. A job is known by the address of its struct uv__work.
 #pragma once
-#include "gate.h"
+#include "window.h"
 
 enum step { SUBMIT, QUEUE_WORK, CANCEL, BEGIN, FINISH };
 enum job_kind { FS, DNS, WORK, RANDOM, JOB_KINDS };
@@ -32,7 +32,7 @@ struct work_count {
 
 // What is timed of one pool in one window. The agent fills in the first part.
 struct pool {
-	u64 window;
+	u64 epoch; // tells this window's jobs from those of every other
 	u64 queue, threads; // where libuv's variables are, or zero
 	struct work_layout layout;
 
@@ -50,17 +50,17 @@ struct pool {
 struct {
 	MAP_UINT(type, BPF_MAP_TYPE_ARRAY);
 	MAP_UINT(map_flags, BPF_F_MMAPABLE);
-	MAP_UINT(max_entries, SEATS);
+	MAP_UINT(max_entries, PROBE_SLOTS);
 	MAP_TYPE(key, u32);
 	MAP_TYPE(value, struct pool);
 } pools SEC(".maps");
 
 struct job_key {
-	u64 window, address;
+	u64 epoch, address;
 };
 
 struct job {
-	u64 window, kind;
+	u64 epoch, kind;
 	u64 since; // when it was queued, or on a worker when it began
 };
 
@@ -133,8 +133,8 @@ INLINE enum job_kind kind_of(u64 loop, u64 job, u32 class)
 
 INLINE void submit(struct registers *regs, enum step step, struct pool *pool, u64 now)
 {
-	struct job_key key = {pool->window, ARG1(regs) + (step == QUEUE_WORK ? WORK_JOB : 0)};
-	struct job job = {pool->window, step == QUEUE_WORK ? WORK : kind_of(ARG0(regs), key.address, ARG2(regs)), now};
+	struct job_key key = {pool->epoch, ARG1(regs) + (step == QUEUE_WORK ? WORK_JOB : 0)};
+	struct job job = {pool->epoch, step == QUEUE_WORK ? WORK : kind_of(ARG0(regs), key.address, ARG2(regs)), now};
 	if (job.kind == WORK) {
 		u64 request = key.address - WORK_JOB;
 		u64 function = step == QUEUE_WORK ? ARG2(regs) : USER(u64, request + WORK_CALLBACK);
@@ -142,7 +142,8 @@ INLINE void submit(struct registers *regs, enum step step, struct pool *pool, u6
 			return;
 		count_work(pool, request, function);
 	}
-	if (map_update_elem(&queued_jobs, &key, &job, 0))
+	long error = bpf_map_update_elem(&queued_jobs, &key, &job, 0);
+	if (error)
 		return;
 	__sync_fetch_and_add(&pool->timed, 1);
 	count_unfinished(pool, job.kind, 1);
@@ -152,7 +153,7 @@ INLINE void submit(struct registers *regs, enum step step, struct pool *pool, u6
 // Takes a job out of the queue. Returns false if it was not timed going in.
 INLINE bool dequeue(struct pool *pool, u64 address, struct job *job)
 {
-	struct job_key key = {pool->window, address};
+	struct job_key key = {pool->epoch, address};
 	struct job *queued = bpf_map_lookup_elem(&queued_jobs, &key);
 	if (!queued)
 		return false;
@@ -165,7 +166,8 @@ INLINE void cancel(struct pool *pool, u64 request)
 	u32 type = USER(u32, request + REQUEST_TYPE);
 	u64 offset = type == UV_FS ? FS_JOB : type == UV_WORK ? WORK_JOB : type == UV_RANDOM ? RANDOM_JOB : LOOKUP_JOB;
 	struct job job;
-	if (dequeue(pool, request + offset, &job))
+	bool timed = dequeue(pool, request + offset, &job);
+	if (timed)
 		count_unfinished(pool, job.kind, -1);
 }
 
@@ -182,7 +184,8 @@ INLINE u64 job_at_begin(struct registers *regs, union cookie cookie)
 INLINE void begin(struct pool *pool, u64 address, u64 now)
 {
 	struct job job;
-	if (!dequeue(pool, address, &job))
+	bool timed = dequeue(pool, address, &job);
+	if (!timed)
 		return;
 	s64 wait = now - job.since;
 	record_shared(&pool->queued[job.kind % JOB_KINDS], wait);
@@ -206,9 +209,9 @@ INLINE void begin(struct pool *pool, u64 address, u64 now)
 INLINE void finish(struct pool *pool, u64 now)
 {
 	struct job *job = bpf_task_storage_get(&running_jobs, bpf_get_current_task_btf(), NULL, 0);
-	if (!job || job->window != pool->window)
+	if (!job || job->epoch != pool->epoch)
 		return;
-	job->window = 0;
+	job->epoch = 0;
 	record_shared(&pool->running[job->kind % JOB_KINDS], now - job->since);
 	count_unfinished(pool, job->kind, -1);
 }

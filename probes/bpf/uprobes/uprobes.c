@@ -7,41 +7,41 @@
 char licence[] SEC("license") = "Dual MIT/GPL";
 
 // These put the types into the object, for the Go that is generated from it.
-enum gate_state some_state;
+enum window_state some_state;
 enum step some_step;
 
 SEC("uprobe")
 int on_phase(struct registers *regs)
 {
-	union cookie cookie = {get_attach_cookie(regs)};
-	struct gate *gate = hit(cookie);
-	if (!gate || gate->state != OPEN)
+	union cookie cookie = {bpf_get_attach_cookie(regs)};
+	struct window *window = hit(cookie);
+	if (!window || window->state != OPEN)
 		return 0;
 	u64 now = bpf_ktime_get_ns();
-	pass_mark(regs, cookie, gate, now);
-	charge(gate, cookie.gate, cookie.weight, now);
+	pass_mark(regs, cookie, window, now);
+	charge(window, cookie.window, cookie.weight, now);
 	return 0;
 }
 
-// A spent gate still follows the jobs that it has admitted, however long they take, and counts
+// An exhausted window still follows the jobs that it has admitted, however long they take, and counts
 // those that it turns away.
 SEC("uprobe")
 int on_job(struct registers *regs)
 {
-	union cookie cookie = {get_attach_cookie(regs)};
-	u32 number = cookie.gate;
-	struct gate *gate = hit(cookie);
+	union cookie cookie = {bpf_get_attach_cookie(regs)};
+	u32 number = cookie.window;
+	struct window *window = hit(cookie);
 	struct pool *pool = bpf_map_lookup_elem(&pools, &number);
-	if (!gate || !pool)
+	if (!window || !pool)
 		return 0;
 	u64 now = bpf_ktime_get_ns();
 	switch (cookie.mark) {
 	case SUBMIT:
 	case QUEUE_WORK:
 		__sync_fetch_and_add(&pool->submitted, 1);
-		if (gate->state == OPEN) {
+		if (window->state == OPEN) {
 			submit(regs, cookie.mark, pool, now);
-			charge(gate, number, 1, now);
+			charge(window, number, 1, now);
 		}
 		break;
 	case CANCEL:

@@ -89,7 +89,8 @@ func (l *Library) ReadQueue(s *PoolState, queue int) (jobs []uint64) {
 			jobs = append(jobs, at-jobLink)
 		}
 		seen[at] = true
-		if at, from = le.Uint64(links[8:]), at; seen[at] {
+		at, from = le.Uint64(links[8:]), at
+		if seen[at] {
 			return nil // the jobs have left for another list, or come round again
 		}
 	}

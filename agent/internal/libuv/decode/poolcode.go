@@ -107,7 +107,8 @@ func (t *text) search(from code.Function, steps int, matches func(code.Function)
 		for _, f := range level {
 			for _, address := range f.Leads() {
 				if to := t.at(address); to != nil && !seen[address] {
-					if seen[address] = true; matches(to) {
+					seen[address] = true
+					if matches(to) {
 						return to
 					}
 					next = append(next, to)

@@ -40,14 +40,14 @@ func analyzeRun(t *text) (*run, error) {
 		return nil, err
 	}
 	for _, growth := range mutexGrowths {
-		if c := newChart(t, f, growth); c.complete() {
+		if c := newControlFlow(t, f, growth); c.complete() {
 			return c.divide(t), nil
 		}
 	}
 	return nil, errors.New("the phases cannot be told apart in uv_run")
 }
 
-func (c *chart) divide(t *text) *run {
+func (c *controlFlow) divide(t *text) *run {
 	behind := c.lastLandmarks()
 	// The call before that of the timers reads the clock.
 	var clock uint64

@@ -15,7 +15,6 @@ import (
 )
 
 // PhaseTarget says where to probe for phases. It needs a nil [Build.RunError].
-// The caller closes the target's file.
 func (l *Library) PhaseTarget() (*uprobes.Target, error) {
 	sites := map[uint64]uprobes.Site{}
 	for _, m := range l.run.marks {
@@ -28,7 +27,6 @@ func (l *Library) PhaseTarget() (*uprobes.Target, error) {
 }
 
 // JobTarget says where to probe for jobs. It needs a nil [Build.PoolError].
-// The caller closes the target's file.
 func (l *Library) JobTarget() (*uprobes.Target, error) {
 	p := l.pool
 	sites := map[uint64]uprobes.Site{}

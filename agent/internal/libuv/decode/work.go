@@ -19,7 +19,7 @@ func (l *Library) nameWork(m *unwind.Module, address uint64) string {
 	return strings.TrimPrefix(site.Function, "vtable for ")
 }
 
-// NameWork says what the user work is that [uprobes.Gate.Work] counts under an address, such as pbkdf2,
+// NameWork says what the user work is that [uprobes.Window.Work] counts under an address, such as pbkdf2,
 // an addon's file or a function. It returns "" if no symbol tells.
 func (l *Library) NameWork(address uint64) string {
 	holder := l.process.ModuleAt(address)
@@ -59,7 +59,8 @@ func (l *Library) ActivityOf(frames []unwind.NativeFrame) Activity {
 			return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(f.Symbol, part) })
 		})
 	}
-	own := first.Module.File == l.module.File && (first.Symbol == "" && !first.Module.Main || strings.HasPrefix(first.Symbol, "uv_"))
+	stripped := first.Symbol == "" && !first.Module.Main
+	own := first.Module.File == l.module.File && (stripped || strings.HasPrefix(first.Symbol, "uv_"))
 	switch {
 	case own && has("getaddrinfo", "getnameinfo"):
 		return Activity{Worker: true, Job: instrument.JobDNS}

@@ -1,42 +1,42 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// A gate admits the hits of one process's uprobes, for as long as they stay within an allowance.
+// A probe window admits the hits of one process's uprobes, until they exceed a rate limit.
 #pragma once
 #include "../histogram.h"
 
 // How many processes can have their phases timed at once, and how many their jobs.
-#define SEATS 32
+#define PROBE_SLOTS 32
 
-// How much unused allowance a gate can save up, as the time that it takes to earn.
-#define SAVINGS 1000000000
+// The rate limit is a token bucket, which holds what it earns in so many nanoseconds.
+#define MAX_BURST 1000000000
 
-enum gate_state {
-	SHUT,
+enum window_state {
+	CLOSED,
 	OPEN,
-	SPENT, // nothing new is timed, and the agent has been told to detach
+	EXHAUSTED, // nothing new is timed, and the agent has been told to detach
 };
 
-struct gate {
+struct window {
 	u64 state;
-	u64 opened, spent;
-	u64 pace;    // the allowance: one admission in so many nanoseconds
-	u64 paid_to; // the time up to which it has been used
-	u64 hits;    // admitted or not
+	u64 opened, exhausted;
+	u64 interval;   // one admission in so many nanoseconds
+	u64 used_until; // the bucket's tokens are used up to this time
+	u64 hits;       // admitted or not
 };
 
-// The first SEATS gates are for jobs, the rest for phases.
+// The first PROBE_SLOTS windows are for jobs, the rest for phases.
 struct {
 	MAP_UINT(type, BPF_MAP_TYPE_ARRAY);
 	MAP_UINT(map_flags, BPF_F_MMAPABLE);
-	MAP_UINT(max_entries, 2 * SEATS);
+	MAP_UINT(max_entries, 2 * PROBE_SLOTS);
 	MAP_TYPE(key, u32);
-	MAP_TYPE(value, struct gate);
-} gates SEC(".maps");
+	MAP_TYPE(value, struct window);
+} windows SEC(".maps");
 
-// The numbers of the gates that have just been spent.
+// The numbers of the windows that have just been exhausted.
 struct {
 	MAP_UINT(type, BPF_MAP_TYPE_RINGBUF);
 	MAP_UINT(max_entries, 1 << 16);
-} spent_gates SEC(".maps");
+} exhausted_windows SEC(".maps");
 
 const volatile u64 threshold;
 
@@ -44,7 +44,7 @@ const volatile u64 threshold;
 union cookie {
 	u64 all;
 	struct {
-		u8 gate;
+		u8 window;
 		u8 weight;        // how many hits this one counts as
 		u8 mark;          // the phase that begins, or the step in a job's life
 		u8 after;         // the phase that comes before
@@ -70,9 +70,6 @@ struct registers {
 #define ARG2(r) ((r)->x[2])
 #endif
 
-static long (*const map_update_elem)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
-static u64 (*const get_attach_cookie)(void *context) = (void *)174;
-
 // Reads the probed process's memory. Yields zero if that fails.
 #define USER(type, address)                                                    \
 	({                                                                     \
@@ -81,31 +78,31 @@ static u64 (*const get_attach_cookie)(void *context) = (void *)174;
 		value_;                                                        \
 	})
 
-// Counts a hit, and returns its gate unless that is shut.
-INLINE struct gate *hit(union cookie cookie)
+// Counts a hit, and returns its window unless that is closed.
+INLINE struct window *hit(union cookie cookie)
 {
-	u32 number = cookie.gate;
-	struct gate *gate = bpf_map_lookup_elem(&gates, &number);
-	if (!gate)
+	u32 number = cookie.window;
+	struct window *window = bpf_map_lookup_elem(&windows, &number);
+	if (!window)
 		return NULL;
-	__sync_fetch_and_add(&gate->hits, cookie.weight);
-	return gate->state == SHUT ? NULL : gate;
+	__sync_fetch_and_add(&window->hits, cookie.weight);
+	return window->state == CLOSED ? NULL : window;
 }
 
-// Takes admissions from an open gate's allowance.
-INLINE void charge(struct gate *gate, u32 number, u64 admissions, u64 now)
+// Takes admissions from an open window's bucket, and tells the agent when that is empty.
+INLINE void charge(struct window *window, u32 number, u64 admissions, u64 now)
 {
-	if ((s64)(now - gate->paid_to) > SAVINGS)
-		gate->paid_to = now - SAVINGS;
-	gate->paid_to += admissions * gate->pace;
-	if ((s64)(gate->paid_to - now) <= 0)
+	if ((s64)(now - window->used_until) > MAX_BURST)
+		window->used_until = now - MAX_BURST;
+	window->used_until += admissions * window->interval;
+	if ((s64)(window->used_until - now) <= 0)
 		return;
-	u32 *news = bpf_ringbuf_reserve(&spent_gates, sizeof(*news), 0);
-	if (!news)
+	u32 *notice = bpf_ringbuf_reserve(&exhausted_windows, sizeof(*notice), 0);
+	if (!notice)
 		return; // the next hit tries again
-	gate->spent = now;
+	window->exhausted = now;
 	barrier();
-	gate->state = SPENT;
-	*news = number;
-	bpf_ringbuf_submit(news, 0);
+	window->state = EXHAUSTED;
+	*notice = number;
+	bpf_ringbuf_submit(notice, 0);
 }

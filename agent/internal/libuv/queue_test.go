@@ -8,9 +8,9 @@ import (
 	"github.com/loopscope/loopscope/probes"
 )
 
-func TestLineKnowsWhenEachJobWasFirstSeen(t *testing.T) {
+func TestQueueTrackerKnowsWhenEachJobWasFirstSeen(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
-	var l line
+	var l queueTracker
 	var queue []uint64
 	firstSeen, last := map[uint64]probes.Time{}, uint64(0)
 	for now := probes.Time(1); now < 2000; now++ {
@@ -27,7 +27,7 @@ func TestLineKnowsWhenEachJobWasFirstSeen(t *testing.T) {
 		l.advance(head, now)
 		l.merge(queue, last, now)
 		if since, _ := l.oldest(); since != firstSeen[head] || l.depth(last) != len(queue) {
-			t.Fatalf("at %d: the head is from %d, want %d; %d wait, want %d", now, since, firstSeen[head], len(l.waiters), len(queue))
+			t.Fatalf("at %d: the head is from %d, want %d; %d wait, want %d", now, since, firstSeen[head], len(l.jobs), len(queue))
 		}
 	}
 }
@@ -35,7 +35,7 @@ func TestLineKnowsWhenEachJobWasFirstSeen(t *testing.T) {
 // A fast pool with sixteen requests in flight shows the same addresses at every look.
 func TestReusedAddressesAreNoWait(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
-	var l line
+	var l queueTracker
 	var ring []uint64
 	for job := range uint64(16) {
 		ring = append(ring, job+1)

@@ -8,9 +8,9 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-// Lend prepares another BPF object, compiled with this package's headers, to see the same loops.
+// ShareMaps prepares another BPF object, compiled with this package's headers, to see the same loops.
 // It sets the object's constants, and returns the maps to load it with.
-func (p *Probes) Lend(spec *ebpf.CollectionSpec) (map[string]*ebpf.Map, error) {
+func (p *Probes) ShareMaps(spec *ebpf.CollectionSpec) (map[string]*ebpf.Map, error) {
 	for _, name := range []string{bpfVarBucketBounds, bpfVarThreshold} {
 		value := make([]byte, p.objects.Variables[name].Size())
 		if err := p.objects.Variables[name].Get(value); err != nil {

@@ -7,10 +7,10 @@ import (
 	"github.com/loopscope/loopscope/instrument"
 )
 
-// chart is the flow of uv_run with its landmarks: the instructions that begin the timers, idle,
+// controlFlow is the control flow of uv_run with its landmarks: the instructions that begin the timers, idle,
 // prepare, poll and check phases. Each is known by the fields of the loop that it uses, so no
 // symbol is needed. The pending and closing phases lie between them.
-type chart struct {
+type controlFlow struct {
 	code       code.Function
 	successors [][]int
 	landmarks  []instrument.Phase
@@ -24,8 +24,8 @@ var handleLists = []struct {
 	field int64
 }{{instrument.Idle, loopIdleHandles}, {instrument.Prepare, loopPrepareHandles}, {instrument.Check, loopCheckHandles}}
 
-func newChart(t *text, f code.Function, growth int64) *chart {
-	c := &chart{code: f, successors: f.Successors(), landmarks: make([]instrument.Phase, len(f)), growth: growth}
+func newControlFlow(t *text, f code.Function, growth int64) *controlFlow {
+	c := &controlFlow{code: f, successors: f.Successors(), landmarks: make([]instrument.Phase, len(f)), growth: growth}
 	for i, in := range f {
 		if in.Flow == code.Call {
 			c.landmarks[i] = c.phaseRunBy(t.at(in.Target))
@@ -44,7 +44,7 @@ func newChart(t *text, f code.Function, growth int64) *chart {
 	return c
 }
 
-func (c *chart) phaseRunBy(callee code.Function) instrument.Phase {
+func (c *controlFlow) phaseRunBy(callee code.Function) instrument.Phase {
 	switch {
 	case callee.Uses(loopBackendFD, loopWatcherQueue, loopTime+c.growth):
 		return instrument.Poll
@@ -61,20 +61,20 @@ func (c *chart) phaseRunBy(callee code.Function) instrument.Phase {
 	return instrument.NoPhase
 }
 
-func (c *chart) reads(i int, field int64) bool {
+func (c *controlFlow) reads(i int, field int64) bool {
 	return c.code[i].Reads && slices.Contains(c.code[i].Fields, field+c.growth)
 }
 
 // takesList reports whether a look at a list's head soon leads to its tail. That tells running
 // the list from asking whether it is empty.
-func (c *chart) takesList(i int, field int64, steps int) bool {
+func (c *controlFlow) takesList(i int, field int64, steps int) bool {
 	const soon = 8
 	return steps < soon && c.code[i].Flow != code.Switch && slices.ContainsFunc(c.successors[i], func(next int) bool {
 		return c.reads(next, field+8) || !c.reads(next, field) && c.takesList(next, field, steps+1)
 	})
 }
 
-func (c *chart) complete() bool {
+func (c *controlFlow) complete() bool {
 	found := only(instrument.NoPhase) | only(instrument.Pending) | only(instrument.Closing)
 	for _, phase := range c.landmarks {
 		found |= only(phase)
@@ -84,7 +84,7 @@ func (c *chart) complete() bool {
 
 // lastLandmarks returns, for each instruction, the landmarks that can be the last before it.
 // The closing phase counts as one, from where the check phase is seen to be over.
-func (c *chart) lastLandmarks() []phaseSet {
+func (c *controlFlow) lastLandmarks() []phaseSet {
 	behind := make([]phaseSet, len(c.code))
 	behind[0] = only(instrument.NoPhase)
 	for due := []int{0}; len(due) > 0; due = due[1:] {

@@ -15,14 +15,14 @@ import (
 )
 
 const (
-	// mostWorkers is how many threads of a starved pool are described.
-	mostWorkers = 16
+	// maxWorkers is how many threads of a starved pool are described.
+	maxWorkers = 16
 	// A pool's threads are inspected at most once in inspectEvery, and less as one wait drags on.
 	inspectEvery = 250 * time.Millisecond
 )
 
-// crew is what the stacks of a pool's threads have shown.
-type crew struct {
+// workers is what the stacks of a pool's threads have shown.
+type workers struct {
 	// inspecting says that stacks are being taken, which then owns isWorker.
 	inspecting bool
 	isWorker   map[int]bool
@@ -40,7 +40,7 @@ type inspection struct {
 
 // inspect has the threads' stacks taken, if that is due for a wait that began at since.
 func (o *pool) inspect(since, now probes.Time) {
-	p, c := o.process, &o.crew
+	p, c := o.process, &o.workers
 	if o.starved() {
 		since = o.wait.From
 	}
@@ -83,7 +83,9 @@ func (p *process) inspectThreads(isWorker map[int]bool, everyone bool) (found in
 	for _, task := range tasks {
 		tid, _ := strconv.Atoi(task.Name())
 		alive[tid] = true
-		if worker, known := isWorker[tid]; known && !worker || !everyone && found.busy >= mostWorkers || p.alive.Err() != nil {
+		worker, known := isWorker[tid]
+		enough := !everyone && found.busy >= maxWorkers
+		if known && !worker || enough || p.alive.Err() != nil {
 			continue
 		}
 		p.watcher.sampling.Reserve()
@@ -98,7 +100,8 @@ func (p *process) inspectThreads(isWorker map[int]bool, everyone bool) (found in
 		if activity.Job == "" {
 			continue
 		}
-		if found.busy++; found.busy <= mostWorkers {
+		found.busy++
+		if found.busy <= maxWorkers {
 			holders = append(holders, holder{activity.Job, instrument.Printable(activity.Work)})
 			found.holders.Workers = append(found.holders.Workers, describe(pid, tid, activity.Job, &sample))
 		}
@@ -139,7 +142,8 @@ func commonest[T any, K comparable](items []T, key func(T) K) (most K, count int
 	counts := map[K]int{}
 	for _, item := range items {
 		k := key(item)
-		if counts[k]++; counts[k] > count {
+		counts[k]++
+		if counts[k] > count {
 			most, count = k, counts[k]
 		}
 	}
