@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -133,4 +134,17 @@ func TestFloodedPoolIsDeepButNotStarved(t *testing.T) {
 	// Of sixteen jobs in flight, up to four have a thread.
 	within(t, "the peak", float64(*loop.Pool.PeakQueued), 14, 2./14)
 	equal(t, "starvations", len(report.Latest(instrument.PoolStarved)), 0)
+}
+
+func TestHungMemoryHoldsUpNoOtherPool(t *testing.T) {
+	program := newBuild(t)
+	s, hung := start(t, program), start(t, program)
+	s.attach(nil, "--pid", strconv.Itoa(hung.PID()))
+	s.agent.AwaitLoop("the timing to begin", func(l instrument.Summary) bool { return l.PID == hung.PID() && timed(l) })
+	hung.do("hang") // which is done once the agent is stuck in reading it
+	s.Send("fill")
+	s.agent.AwaitEvent("a starved pool", starved(instrument.Ongoing, instrument.JobWork))
+	s.do("release")
+	s.agent.AwaitEvent("the pool to recover", starved(instrument.Ended, instrument.JobWork))
+	equal(t, "the agent's exit status", s.agent.Stop(), 0)
 }

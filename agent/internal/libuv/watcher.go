@@ -120,8 +120,7 @@ func (w *Watcher) idleInterval() time.Duration {
 }
 
 // Tick starts a round of looks at the processes, if one is due. Call it at least twice within
-// the threshold. A process whose memory is slow to read holds up one round, and is left out of
-// those that follow.
+// the threshold. A process that is still being read is left out.
 func (w *Watcher) Tick(now probes.Time) {
 	if len(w.processes) == 0 || now < w.next {
 		return
@@ -131,17 +130,31 @@ func (w *Watcher) Tick(now probes.Time) {
 		w.round = slices.Collect(maps.Values(w.processes))
 		w.count.Store(int64(len(w.round)))
 	}
-	go func(round []*process) {
-		for _, p := range round {
-			if now < probes.Time(p.nextLook.Load()) && !p.unsettled.Load() {
-				continue
-			}
-			busy := p.looking.Swap(true)
-			if !busy {
-				p.visit()
-			}
+	go visitAll(w.round, new(atomic.Int64), now)
+}
+
+// relayAfter is how long a round waits for a slow process before it goes on without it.
+const relayAfter = 2 * time.Millisecond
+
+// visitAll visits the processes that are due, from next on. If that takes long, another goroutine
+// joins in, so a process that hangs holds up only the one that is reading it.
+func visitAll(round []*process, next *atomic.Int64, now probes.Time) {
+	relay := time.AfterFunc(relayAfter, func() { visitAll(round, next, now) })
+	defer relay.Stop()
+	for {
+		i := int(next.Add(1)) - 1
+		if i >= len(round) {
+			return
 		}
-	}(w.round)
+		p := round[i]
+		if now < probes.Time(p.nextLook.Load()) && !p.unsettled.Load() {
+			continue
+		}
+		busy := p.looking.Swap(true)
+		if !busy {
+			p.visit()
+		}
+	}
 }
 
 // Stop reports what is still open and starts to detach. The loops keep their last numbers.

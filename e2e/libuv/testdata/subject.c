@@ -1,9 +1,13 @@
 // A libuv program that spends known times in each phase and fills its pool, as its input tells it.
 // After each command it prints "done COMMAND" and, as JSON, what it has measured itself.
+#include <linux/userfaultfd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -145,6 +149,18 @@ static void draw_random(void) {
   uv_random(loop, &request, bytes, sizeof bytes, 0, after_random);
 }
 
+// Whoever reads the loop's memory from now on waits for ever, as for a page on a hung mount.
+static void hang_memory(void) {
+  struct uffdio_api api = {UFFD_API};
+  struct uffdio_register page = {{(uintptr_t)loop, getpagesize()}, UFFDIO_REGISTER_MODE_MISSING};
+  int faults = syscall(SYS_userfaultfd, 0);
+  if (ioctl(faults, UFFDIO_API, &api) || ioctl(faults, UFFDIO_REGISTER, &page)) exit(1);
+  madvise(loop, getpagesize(), MADV_DONTNEED);
+  struct uffd_msg fault;
+  if (read(faults, &fault, sizeof fault) > 0) done();
+  for (;;) pause();
+}
+
 static void on_input(uv_poll_t *handle, int status, int events) {
   if (scanf("%31s", command) != 1) exit(0);
   if (!strcmp(command, "rounds")) {
@@ -166,6 +182,8 @@ static void on_input(uv_poll_t *handle, int status, int events) {
     for (int i = 0; i < 12; i++) uv_sem_post(&release);
   } else if (!strcmp(command, "random")) {
     draw_random();
+  } else if (!strcmp(command, "hang")) {
+    hang_memory();
   } else if (!strcmp(command, "fork") && !fork()) {
     printf("forked %d\n", getpid());
     for (;;) pause();
@@ -177,7 +195,7 @@ static void count(uv_prepare_t *handle) { iterations++; }
 int main(void) {
   int pair[2];
   setvbuf(stdout, NULL, _IOLBF, 0);
-  loop = malloc(sizeof *loop);
+  loop = mmap(NULL, sizeof *loop, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (uv_loop_init(loop) || socketpair(AF_UNIX, SOCK_STREAM, 0, pair)) return 1;
   uv_loop_configure(loop, UV_METRICS_IDLE_TIME);
   uv_sem_init(&release, 0);
