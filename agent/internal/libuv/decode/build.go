@@ -66,8 +66,8 @@ func (t *text) at(address uint64) code.Function {
 	}
 	if symbol, ok := t.file.SymbolAt(address); ok && symbol.Address == address && symbol.Offset != 0 {
 		f, _ = t.decode(address, symbol.Size)
-	} else if start, end, ok := t.file.FunctionAt(address); ok && start == address {
-		f, _ = t.decode(start, end-start)
+	} else if row := t.file.Site(address).Row; row != nil && row.Start == address {
+		f, _ = t.decode(row.Start, row.End-row.Start)
 	} else if slot := make([]byte, 8); t.file.Read(address, slot) == nil {
 		t.decoded[address] = nil
 		f = t.at(binary.LittleEndian.Uint64(slot))

@@ -2,11 +2,10 @@ package object
 
 import (
 	"container/list"
-	"maps"
 	"os"
 	"reflect"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"unique"
 )
 
@@ -29,8 +28,9 @@ type Cache struct {
 	// recent lists the loaded entries, the one used last first, and size adds up their bytes.
 	recent list.List
 	size   int
-	open   map[*File]bool
-	closed bool
+
+	open   sync.Map // of *File
+	closed atomic.Bool
 }
 
 // key names one thing that is known of a file's contents: a kind of table, for an address or an
@@ -64,41 +64,19 @@ func (c *Cache) Open(source Source, name string, allowance *Allowance, open func
 	if f.debug != nil {
 		f.contents = unique.Make(f.contents.Value() + "+" + f.debug.contents.Value())
 	}
-	if err := c.remember(f); err != nil {
+	c.open.Store(f, nil)
+	if c.closed.Load() { // Close may have missed it
 		_ = f.Close() // only read
-		return nil, err
+		return nil, os.ErrClosed
 	}
 	return f, nil
 }
 
-// remember has Close close a file. It fails if the cache is closed already.
-func (c *Cache) remember(f *File) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return os.ErrClosed
-	}
-	if c.open == nil {
-		c.open = map[*File]bool{}
-	}
-	c.open[f] = true
-	return nil
-}
-
-func (c *Cache) forget(f *File) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.open, f)
-}
-
 // Close closes every file, which ends all work on them. It may be called more than once.
 func (c *Cache) Close() {
-	c.mu.Lock()
-	c.closed = true
-	open := slices.Collect(maps.Keys(c.open))
-	c.mu.Unlock()
-	for _, f := range open {
-		_ = f.Close() // only read
+	c.closed.Store(true)
+	for f := range c.open.Range {
+		_ = f.(*File).Close() // only read
 	}
 }
 

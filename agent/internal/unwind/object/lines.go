@@ -130,11 +130,13 @@ func (f *File) inflate() (map[string][]byte, int, error) {
 }
 
 func inflateSection(j *job, name string, method elf.CompressionType, into []byte) error {
-	if err := j.Spend(len(into)); err != nil {
+	// Compressed bytes can take time and yield nothing, so they are paid for too.
+	const stepsPerByte = 8
+	section, headerSize := j.file.sectionIn(j, name), int64(binary.Size(elf.Chdr64{}))
+	if err := j.Spend(len(into) + stepsPerByte*int(min(section.Size(), maxInflated))); err != nil {
 		return err
 	}
-	section, headerSize := j.file.sectionIn(j, name), int64(binary.Size(elf.Chdr64{}))
-	compressed := &costly{j, io.NewSectionReader(section, headerSize, section.Size())}
+	compressed := io.NewSectionReader(section, headerSize, maxInflated)
 	var reader io.Reader
 	switch method {
 	case elf.COMPRESS_ZLIB:
@@ -155,16 +157,4 @@ func inflateSection(j *job, name string, method elf.CompressionType, into []byte
 	}
 	_, err := io.ReadFull(reader, into)
 	return err
-}
-
-// costly pays for the compressed bytes that it reads, which can take time and yield nothing.
-type costly struct {
-	job    *job
-	source io.Reader
-}
-
-func (c *costly) Read(p []byte) (int, error) {
-	const stepsPerByte = 8
-	n, err := c.source.Read(p)
-	return n, cmp.Or(c.job.Spend(stepsPerByte*n), err)
 }

@@ -29,7 +29,11 @@ type Site struct {
 func (f *File) Site(addr uint64) *Site {
 	site, err := cached(f, "site", addr, func() (*Site, int, error) {
 		site := &Site{Address: addr}
-		site.Row, site.RulesError = f.row(addr)
+		rules, err := f.rules()
+		site.Row, _ = rules.Row(image{&job{file: f}}, addr) // the walk says so if it cannot go on
+		if site.Row == nil {
+			site.RulesError = err
+		}
 		_, site.SymbolsError = f.symbols()
 		if symbol, ok := f.SymbolAt(addr); ok {
 			site.Symbol, site.Function = symbol.Name, f.readable(symbol.Name)
@@ -40,24 +44,6 @@ func (f *File) Site(addr uint64) *Site {
 		return &Site{Address: addr, RulesError: err}
 	}
 	return site
-}
-
-// FunctionAt returns the bounds of the function around an address. It needs no symbols.
-func (f *File) FunctionAt(addr uint64) (start, end uint64, ok bool) {
-	row, _ := f.row(addr)
-	if row == nil {
-		return 0, 0, false
-	}
-	return row.Start, row.End, true
-}
-
-// row returns nil if an address has no rules, with an error only if the file's index cannot be read.
-func (f *File) row(addr uint64) (*cfi.Row, error) {
-	table, err := f.rules()
-	if row, _ := table.Row(image{&job{file: f}}, addr); row != nil {
-		return row, nil
-	}
-	return nil, err
 }
 
 func (f *File) rules() (cfi.Table, error) {

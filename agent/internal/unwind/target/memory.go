@@ -101,6 +101,11 @@ func (v *View) Read(addr uint64, p []byte) bool {
 		n, _ := v.source.ReadAt(p, int64(addr))
 		return n == len(p)
 	}
+	return v.readPaged(addr, p)
+}
+
+// readPaged is apart from Read so that p can stay on the caller's stack.
+func (v *View) readPaged(addr uint64, p []byte) bool {
 	for len(p) > 0 {
 		page := v.page(addr &^ (pageSize - 1))
 		if page == nil {
@@ -124,16 +129,10 @@ func (v *View) Bytes(addr uint64, n, limit int) []byte {
 	return p
 }
 
-// number does not call Read, through which word would escape to the heap.
 func (v *View) number(addr uint64, size int) uint64 {
 	var word [8]byte
-	for i := 0; i < size; {
-		page := v.page(addr &^ (pageSize - 1))
-		if page == nil {
-			return 0
-		}
-		n := copy(word[i:size], page[addr%pageSize:])
-		i, addr = i+n, addr+uint64(n)
+	if ok := v.readPaged(addr, word[:size]); !ok {
+		return 0
 	}
 	return binary.LittleEndian.Uint64(word[:])
 }
