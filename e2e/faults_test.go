@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -90,6 +92,29 @@ func footprint(t *testing.T, pid int) (descriptors int, megabytes float64) {
 	return descriptors, float64(status.RssAnon) / 1e6
 }
 
+// collection matches what Go prints of a garbage collection, with the megabytes that it found alive.
+var collection = regexp.MustCompile(`->(\d+) MB, \d+ MB goal`)
+
+// tracingCollections starts a host-wide agent whose heap liveHeap can read.
+func tracingCollections(h *host) *rig.Agent {
+	return rig.StartAgent(h.t, append(slices.Clone(h.enter), "env", "GODEBUG=gctrace=1"), "--include", "*")
+}
+
+// liveHeap makes an agent collect its garbage a few times, and returns the fewest megabytes that were alive.
+// Unlike the resident set, that does not move with the collector's timing.
+func liveHeap(a *rig.Agent) (megabytes int) {
+	before := len(a.Output())
+	var found [][]string
+	for megabytes = math.MaxInt; len(found) < 6; found = collection.FindAllStringSubmatch(a.Output()[before:], -1) {
+		a.Loops()
+	}
+	for _, match := range found {
+		alive, _ := strconv.Atoi(match[1])
+		megabytes = min(megabytes, alive)
+	}
+	return megabytes
+}
+
 func TestKilledAgentLeavesNothing(t *testing.T) {
 	node := adopt(t, rig.Start(t, rig.Command("node", "testdata/puppet.js")))
 	random := rand.New(rand.NewPCG(9, 9))
@@ -126,23 +151,23 @@ func TestKilledAgentLeavesNothing(t *testing.T) {
 func TestChurnLeavesNothing(t *testing.T) {
 	h := newHost(t)
 	p := adopt(t, h.start(puppetPath(t)))
-	a := h.agent("--include", "*")
+	a := tracingCollections(h)
 	a.AwaitLoop("the puppet", hasPID(p.pid))
 	// Winding back the namespace's counter has each id used again many times.
 	h.start("sh", "-c", "while :; do echo 500 >/proc/sys/kernel/ns_last_pid; sleep 0.1; done")
 	agent, _ := strconv.Atoi(rig.Output(t, "pgrep", "-P", strconv.Itoa(a.PID())))
 
-	var descriptors, held [2]int
-	var megabytes [2]float64
+	var descriptors, held, megabytes [2]int
 	for round := range 2 {
 		p.do("churn 5000")
 		rig.Eventually(t, "the churn to end", func() bool { return strings.Count(p.Output(), "churned") > round })
 		time.Sleep(3 * time.Second)
-		descriptors[round], megabytes[round] = footprint(t, agent)
-		held[round] = entries(t, agent)
+		descriptors[round], _ = footprint(t, agent)
+		held[round], megabytes[round] = entries(t, agent), liveHeap(a)
 	}
-	t.Logf("after 5,000 and 10,000: %v descriptors, %v map entries, %.0f MB", descriptors, held, megabytes)
-	if descriptors[1] > descriptors[0]+3 || held[1] > 0 || megabytes[1] > megabytes[0]+30 {
+	t.Logf("after 5,000 and 10,000: %v descriptors, %v map entries, %v MB", descriptors, held, megabytes)
+	// A round has 6,250 loops, so keeping 500 bytes of each would show.
+	if descriptors[1] > descriptors[0]+3 || held[1] > 0 || megabytes[1] > megabytes[0]+2 {
 		t.Error("something grows")
 	}
 

@@ -3,8 +3,6 @@ package e2e
 import (
 	"flag"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -24,10 +22,11 @@ func TestMixedLoad(t *testing.T) {
 	plain := adopt(t, h.start(puppetPath(t)))
 	culprit := adopt(t, h.start("node", "testdata/puppet.js"))
 	plain.do("crowd 50")
-	a := h.agent("--include", "*")
-	agent, _ := strconv.Atoi(rig.Output(t, "pgrep", "-P", strconv.Itoa(a.PID())))
+	a := tracingCollections(h)
 
-	var memory []float64
+	// Until then the agent fills its last three minutes of each loop, and its list of exited ones.
+	// A shorter run leaves leaks to TestChurnLeavesNothing.
+	filled, settled := time.Now().Add(4*time.Minute), 0
 	var stalls uint64
 	for end := time.Now().Add(*soak); time.Now().Before(end); stalls++ {
 		node.begin("timers 200")
@@ -38,8 +37,15 @@ func TestMixedLoad(t *testing.T) {
 		plain.finish()
 		node.finish()
 		a.Loops()
-		_, megabytes := footprint(t, agent)
-		memory = append(memory, megabytes)
+		if settled == 0 && time.Now().After(filled) {
+			settled = liveHeap(a)
+		}
+	}
+	if settled > 0 {
+		megabytes := liveHeap(a)
+		if t.Logf("the heap went from %d to %d MB", settled, megabytes); megabytes > settled+2 {
+			t.Error("the agent grows")
+		}
 	}
 	culprit.Send("exit 0")
 	last := a.AwaitLoop("the culprit's exit", func(loop instrument.Summary) bool {
@@ -56,13 +62,5 @@ func TestMixedLoad(t *testing.T) {
 		if e.PID != culprit.pid {
 			t.Errorf("false: %s", e.Summary)
 		}
-	}
-
-	// The first half fills the caches and the list of exited loops.
-	quarter := len(memory) / 4
-	third, fourth := slices.Max(memory[2*quarter:3*quarter]), slices.Max(memory[3*quarter:])
-	t.Logf("%d stalls; at most %.0f MB in the third quarter and %.0f MB in the fourth", stalls, third, fourth)
-	if fourth > third+20 {
-		t.Error("the agent grows")
 	}
 }
