@@ -95,6 +95,7 @@ func TestSparseDebugFile(t *testing.T) {
 	l := rig.StartLoopscope(t, nil, "run", "--", "sh", "-c", `echo "pid $$"; exec "$0"`, program)
 	pid, _ := strconv.Atoi(l.Await("pid "))
 	l.Await("ready")
+	raisePriority(l.PID())
 	l.Send("compact_log 400")
 	e := awaitStallOf(l, pid)
 	if blamed := e.Culprit(); blamed == nil || blamed.Function != "compact_log" || blamed.File != "" {

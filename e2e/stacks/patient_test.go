@@ -31,10 +31,14 @@ func admit(t *testing.T, source string, command ...string) *patient {
 	inScratch := append([]string{"--", "env", "--chdir", t.TempDir()}, command...)
 	p := &patient{Loopscope: rig.StartLoopscope(t, nil, "run", inScratch...), source: source}
 	p.Await("ready")
-	// Other work on the machine would make the cause "preempted". Where the kernel shares the CPU
-	// by session, this one asks for more of it.
-	_ = os.WriteFile(fmt.Sprintf("/proc/%d/autogroup", p.PID()), []byte("-15"), 0)
+	raisePriority(p.PID())
 	return p
+}
+
+// raisePriority asks for more of the CPU for a process's session, where the kernel shares it by
+// session. Otherwise other work on the machine would make a stall's cause "preempted".
+func raisePriority(pid int) {
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/autogroup", pid), []byte("-15"), 0)
 }
 
 // stall has the program stall, and returns the last report of it. Every subject holds its loop for
