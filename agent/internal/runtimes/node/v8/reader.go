@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -25,6 +26,8 @@ type Reader struct {
 	memory  io.ReaderAt
 	scripts *lru.Cache[scriptKey, *script]
 	maps    *sourcemap.Loader
+	// scanning is held while a script is read, so that the samples of later stalls do not read it too.
+	scanning sync.Mutex
 }
 
 // NewReader prepares to read the V8 in file, which the process with this pid has loaded.
@@ -39,7 +42,7 @@ func NewReader(file *object.File, pid int, maps *sourcemap.Cache) (*Reader, erro
 
 func newReader(l *layout, memory io.ReaderAt, maps *sourcemap.Loader) *Reader {
 	scripts, _ := lru.New[scriptKey, *script](maxScripts) // fails only for a size below 1
-	return &Reader{l, memory, scripts, maps}
+	return &Reader{layout: l, memory: memory, scripts: scripts, maps: maps}
 }
 
 // Stack names the frames of one sample. Call Frames for each machine frame, with one growing list,

@@ -51,6 +51,11 @@ func (s *Stack) script(object value) *script {
 	if known, ok := s.reader.scripts.Get(key); ok {
 		return known
 	}
+	s.reader.scanning.Lock()
+	defer s.reader.scanning.Unlock()
+	if known, ok := s.reader.scripts.Get(key); ok {
+		return known
+	}
 	found := &script{file: filePath(key.name), firstLine: 1 + h.field(object, scriptLineOffset).smi()}
 	if length == 0 {
 		return found

@@ -3,10 +3,14 @@ package v8
 import (
 	"bytes"
 	"encoding/binary"
+	"io"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -205,6 +209,34 @@ func TestPositionsInAScript(t *testing.T) {
 				t.Fatalf("offset %d is at %v, want %v", offset, got, position)
 			}
 		}
+	}
+}
+
+// countingMemory counts the bytes read, and lets other goroutines run at each read.
+type countingMemory struct {
+	io.ReaderAt
+	bytes atomic.Int64
+}
+
+func (m *countingMemory) ReadAt(p []byte, addr int64) (int, error) {
+	m.bytes.Add(int64(len(p)))
+	runtime.Gosched()
+	return m.ReaderAt.ReadAt(p, addr)
+}
+
+func TestOverlappingSamplesReadAScriptOnce(t *testing.T) {
+	const length = 1 << 20
+	m := newImage()
+	object := m.object(testLayout.scriptType, m.text(nil, make([]uint16, length)), 0, 0, 0, 0, 0, 0, small(1))
+	memory := &countingMemory{ReaderAt: bytes.NewReader(*m)}
+	reader := newReader(testLayout, memory, new(sourcemap.Cache).Loader(nil))
+	var samples sync.WaitGroup
+	for range 8 {
+		samples.Go(func() { reader.Stack(thread{view(*m)}).script(object) })
+	}
+	samples.Wait()
+	if got := memory.bytes.Load(); got != 2*length {
+		t.Errorf("read %d bytes of a script of %d", got, 2*length)
 	}
 }
 
