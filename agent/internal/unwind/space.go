@@ -9,6 +9,7 @@ import (
 	"sort"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/loopscope/loopscope/agent/internal/unwind/object"
@@ -33,7 +34,7 @@ type Module struct {
 	process     *Process
 	mapping     target.Mapping
 	loading     sync.Mutex
-	settled     bool // File and err will no longer change
+	settled     atomic.Bool // File and err will no longer change
 	err         error
 	interpreter func() *interpreter
 }
@@ -41,16 +42,19 @@ type Module struct {
 // load opens the file on first use, and sets OpenPath, Bias and File. If the process's allowance is
 // overdrawn, it leaves that to a later call.
 func (m *Module) load() error {
+	if m.settled.Load() { // every frame asks
+		return m.err
+	}
 	m.loading.Lock()
 	defer m.loading.Unlock()
-	if m.settled {
+	if m.settled.Load() {
 		return m.err
 	}
 	p := m.process
 	if err := p.allowance.Err(); err != nil {
 		return err
 	}
-	m.settled = true
+	defer m.settled.Store(true)
 	var source object.Source
 	source, m.err = m.open()
 	if m.err != nil {
@@ -84,8 +88,9 @@ func (m *Module) open() (source object.Source, err error) {
 func (m *Module) release() {
 	m.loading.Lock()
 	defer m.loading.Unlock()
-	if !m.settled {
-		m.settled, m.err = true, os.ErrClosed
+	if !m.settled.Load() {
+		m.err = os.ErrClosed
+		m.settled.Store(true)
 	} else if m.err == nil {
 		_ = m.Close() // only read
 	}
