@@ -77,7 +77,7 @@ func eventAttributes(e *instrument.Event) []attribute.KeyValue {
 		keyPhase.String(e.Phase.String()),
 		text(keySyscall, e.Syscall),
 		text("eventloop.target", e.Target),
-		attribute.Bool("eventloop.endedload", e.Overload),
+		attribute.Bool("eventloop.overload", e.Overload),
 		text(keyHandle, e.Handle),
 		text("eventloop.callback.name", e.Callback),
 		text(semconv.CodeStacktraceKey, stacktrace(e)),

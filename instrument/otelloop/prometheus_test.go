@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -114,12 +115,25 @@ func TestDocsDefineEveryName(t *testing.T) {
 	e.BeganBeforeAttach, e.Count, e.TotalMS, e.TurnsPerSecond, e.Breakdown = true, 2, 2, 2, nil
 	e.Starvation = instrument.Starvation{Threads: 1, MaxQueued: 1, MaxWaitMS: 1, HeldBy: "x", Work: "x"}
 	e.Seal(epoch)
-	for _, a := range append(eventAttributes(&e), newResources().of(&e.Identity)...) {
+	overload := instrument.Event{Overload: true} // which has no culprit
+	for _, a := range slices.Concat(eventAttributes(&e), eventAttributes(&overload), newResources().of(&e.Identity)) {
 		names = append(names, string(a.Key))
 	}
 	for _, name := range names {
 		if name != "" && !strings.Contains(string(docs), "`"+name+"`") {
 			t.Errorf("%s is not defined", name)
+		}
+	}
+
+	_, faults, _ := strings.Cut(string(docs), "\n## Spans and log events")
+	faults, _, _ = strings.Cut(faults, "\n#")
+	rows := regexp.MustCompile("(?m)^\\| `([a-z_.`, ]+)` \\|").FindAllStringSubmatch(faults, -1)
+	if len(rows) == 0 {
+		t.Error("the docs have no table of a fault's attributes")
+	}
+	for _, row := range rows {
+		for name := range strings.SplitSeq(row[1], "`, `") {
+			equal(t, name+" is sent", slices.Contains(names, name), true)
 		}
 	}
 }
