@@ -85,8 +85,9 @@ func (f *follower) stretchEnded(notice probes.Notice) {
 		f.agent.drops.early++
 	case f.reports() && notice.Kind == probes.LongStretch && notice.Stretch.Start != f.stalls.settled:
 		// It came and went between two ticks, or before the loop was shown.
-		stall := episode.Episode{Publish: f.publishStall}
-		stall.Conclude(f.agent.stallEvent(&notice.Stretch))
+		stall, e := episode.Episode{Publish: f.publishStall}, f.agent.stallEvent(&notice.Stretch)
+		e.StackNote = "the stall was over before the agent could look"
+		stall.Conclude(e)
 	}
 }
 

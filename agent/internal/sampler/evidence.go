@@ -1,6 +1,8 @@
 package sampler
 
 import (
+	"cmp"
+	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -9,6 +11,8 @@ import (
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/internal/blame"
 )
+
+var errNoSample = errors.New("no sample was taken and named in time")
 
 // breakdown is milliseconds by cause.
 type breakdown = map[instrument.Cause]float64
@@ -47,9 +51,7 @@ func (v *evidence) add(o Observation) {
 // and refines those. It replaces maps and slices, and changes none.
 func (v *evidence) explain(e *instrument.Event) {
 	if v.profile.Len() == 0 {
-		if v.failure != nil {
-			e.StackNote = v.failure.Error()
-		}
+		e.StackNote = cmp.Or(v.failure, errNoSample).Error()
 		return
 	}
 	var cores float64
