@@ -27,6 +27,9 @@ type Pool struct {
 	// Share is the share of the time during which jobs were timed. Below 1, Jobs and Work
 	// are estimates, already scaled up.
 	Share float64
+	// Uncounted says that too many jobs ran untimed for their number to be estimated. Only the
+	// quantiles of Jobs then mean anything, and Work is empty.
+	Uncounted bool
 	// Note says what could not be measured, and why.
 	Note string
 }

@@ -1,6 +1,9 @@
 package instrument
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Summary is a snapshot as JSON shows it: the "loop" line of a report, and a row of the API.
 type Summary struct {
@@ -41,7 +44,7 @@ type Quantiles struct {
 	MaxMS float64 `json:"max_ms"`
 }
 
-// Spread sums up a histogram.
+// Spread sums up a histogram. Count and TotalMS are zero where only the quantiles are known.
 type Spread struct {
 	Count   uint64  `json:"count"`
 	TotalMS float64 `json:"total_ms"`
@@ -85,6 +88,21 @@ type JobSummary struct {
 	Queued   *Spread `json:"queued,omitempty"`
 	Running  *Spread `json:"running,omitempty"`
 	Delivery *Spread `json:"delivery,omitempty"`
+}
+
+// MarshalJSON leaves out the counts and totals that are not known.
+func (j JobSummary) MarshalJSON() ([]byte, error) {
+	known := map[string]any{}
+	for name, spread := range map[string]*Spread{"queued": j.Queued, "running": j.Running, "delivery": j.Delivery} {
+		switch {
+		case spread == nil:
+		case spread.Count == 0:
+			known[name] = spread.Quantiles
+		default:
+			known[name] = spread
+		}
+	}
+	return json.Marshal(known)
 }
 
 // Quantiles returns the histogram's median, 99th percentile and maximum.
@@ -151,9 +169,17 @@ func (p *Pool) summary() *PoolSummary {
 		sum.Queued, sum.PeakQueued = new(p.Queued), new(p.PeakQueued)
 	}
 	for kind, job := range p.Jobs {
-		sum.Jobs[kind] = JobSummary{job.Queued.Spread(), job.Running.Spread(), job.Delivery.Spread()}
+		sum.Jobs[kind] = JobSummary{p.spread(&job.Queued), p.spread(&job.Running), p.spread(job.Delivery)}
 	}
 	return sum
+}
+
+func (p *Pool) spread(h *Histogram) *Spread {
+	spread := h.Spread()
+	if spread != nil && p.Uncounted {
+		return &Spread{Quantiles: spread.Quantiles}
+	}
+	return spread
 }
 
 // InMs returns the durations in milliseconds. It returns nil if there are none.

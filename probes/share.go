@@ -31,10 +31,11 @@ func (p *Probes) ShareMaps(spec *ebpf.CollectionSpec) (map[string]*ebpf.Map, err
 // StackPointer returns where the thread's stack ends while it is in its poller, or zero.
 func (l *Loop) StackPointer() uint64 { return atomic.LoadUint64(&l.slot.Depth) }
 
-// OffCPU returns how much of the loop's ended stretches was spent off the CPU.
-func (l *Loop) OffCPU() (off time.Duration) {
-	for place := range l.slot.Total.In {
-		off += time.Duration(atomic.LoadUint64(&l.slot.Total.In[place]))
+// OffCPU returns how much was spent off the CPU of the loop's ended stretches, and of its open one.
+func (l *Loop) OffCPU(now Time) (ended, open time.Duration) {
+	for place, off := range l.openOffCPU(now).In {
+		ended += time.Duration(atomic.LoadUint64(&l.slot.Total.In[place]))
+		open += time.Duration(off)
 	}
-	return off
+	return ended, open
 }

@@ -48,7 +48,7 @@ func main() {
 	measure.Show("stats with 50 µs of work after each: share timed, %", measure.Median(jobShare["work"]))
 	report("  count of jobs", jobs["work"])
 	measure.Show("nothing but stats: share timed, %", measure.Median(jobShare["jobs"]))
-	report("  count of jobs", jobs["jobs"])
+	measure.Show("  count of jobs, over the truth (0 is left out)", measure.Median(jobs["jobs"]))
 }
 
 func report(what string, ratios []float64) {

@@ -68,6 +68,7 @@ func TestWithoutUprobes(t *testing.T) {
 	s.awaitDepth(0, 0)
 	s.Send("fill")
 	e := s.agent.AwaitEvent("a starved pool", starved(instrument.Ongoing, instrument.JobWork))
+	// The queue goes to ten and back to eight, too quickly to be sure of seeing that without uprobes.
 	within(t, "the queue", float64(e.MaxQueued), 9, 1./9)
 	s.do("release")
 	s.agent.AwaitEvent("the pool to recover", starved(instrument.Ended, instrument.JobWork))

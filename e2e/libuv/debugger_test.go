@@ -46,7 +46,7 @@ func keptOut(l instrument.Summary) bool {
 }
 
 func timed(l instrument.Summary) bool {
-	return l.PhaseShare > 0 && l.PhaseNote == "" && l.Pool != nil && l.Pool.Share > 0 && l.Pool.Note == ""
+	return l.PhaseShare > 0 && l.PhaseNote == "" && l.Pool != nil && l.Pool.Share > 0 && !strings.Contains(l.Pool.Note, "debugger")
 }
 
 func TestDebuggerArrivesAndTheWatchEnds(t *testing.T) {

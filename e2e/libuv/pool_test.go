@@ -1,6 +1,7 @@
 package libuv_test
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -69,7 +70,7 @@ func TestNodePool(t *testing.T) {
 		}
 		equal(t, "whether zlib is named", loop.Pool.Work["zlib"] > 0, true)
 		equal(t, "the count of lookups", loop.Pool.Jobs[instrument.JobDNS].Running.Count, 6)
-		within(t, "a lookup's running time", loop.Pool.Jobs[instrument.JobDNS].Running.P50MS, 205, 0.2)
+		within(t, "a lookup's running time", loop.Pool.Jobs[instrument.JobDNS].Running.P50MS, 205, 0.1)
 		within(t, "the peak", float64(*loop.Pool.PeakQueued), 8, 1./8)
 		equal(t, "the share timed", loop.Pool.Share, 1)
 	})
@@ -118,18 +119,23 @@ func TestCancelledAndSynchronousJobsLeaveNoTrace(t *testing.T) {
 
 func TestHotPoolIsEstimated(t *testing.T) {
 	s := start(t, "node", "testdata/subject.js").watch("--threshold", "300ms")
-	// Without work between them, probes change how jobs fall into batches, and so what they cost.
 	jobs := s.do("flood", "0.05")["jobs"]
 	loop, _ := s.finish()
 	if loop.Pool.Share > 0.9 {
 		t.Errorf("the share timed is %.2f", loop.Pool.Share)
 	}
-	within(t, "the count of jobs", float64(loop.Pool.Jobs[instrument.JobFS].Running.Count), jobs, 0.4)
+	within(t, "the count of jobs", float64(loop.Pool.Jobs[instrument.JobFS].Running.Count), jobs, 0.1)
 }
 
-func TestFloodedPoolIsDeepButNotStarved(t *testing.T) {
+func TestFloodedPoolIsDeepButNeitherCountedNorStarved(t *testing.T) {
 	s := start(t, "node", "testdata/subject.js").watch("--threshold", "300ms")
 	s.do("flood")
+	var raw struct{ Loops []struct{ Pool json.RawMessage } }
+	s.agent.AwaitLoop("the count to be given up", func(l instrument.Summary) bool { return strings.Contains(l.Pool.Note, "not counted") })
+	s.agent.Get("/api/v1/loops", &raw)
+	if pool := string(raw.Loops[0].Pool); strings.Contains(pool, `"count":`) || strings.Contains(pool, "total_ms") || !strings.Contains(pool, "p99_ms") {
+		t.Errorf("want quantiles, and no count: %s", pool)
+	}
 	loop, report := s.finish()
 	// Of sixteen jobs in flight, up to four have a thread.
 	within(t, "the peak", float64(*loop.Pool.PeakQueued), 14, 2./14)

@@ -201,7 +201,7 @@ var poolMetrics = []*metric{{
 	name: "eventloop.pool.queue.duration", unit: "s", kind: histogram, by: keyJobKind,
 	help: "How long finished jobs waited for a thread.",
 	read: func(s *instrument.Snapshot, out *pointList) {
-		for kind, jobs := range s.Pool.Jobs {
+		for kind, jobs := range countedJobs(s.Pool) {
 			out.histogram(string(kind), &jobs.Queued)
 		}
 	},
@@ -209,7 +209,7 @@ var poolMetrics = []*metric{{
 	name: "eventloop.pool.run.duration", unit: "s", kind: histogram, by: keyJobKind,
 	help: "How long finished jobs ran.",
 	read: func(s *instrument.Snapshot, out *pointList) {
-		for kind, jobs := range s.Pool.Jobs {
+		for kind, jobs := range countedJobs(s.Pool) {
 			out.histogram(string(kind), &jobs.Running)
 		}
 	},
@@ -236,4 +236,12 @@ func lagSum(lag *instrument.Histogram) (sum float64) {
 		sum += float64(lag.Counts[i]) * float64(instrument.Middle(i))
 	}
 	return sum / float64(time.Second)
+}
+
+// countedJobs returns nothing where the jobs' number is unknown, since a histogram states one.
+func countedJobs(pool *instrument.Pool) map[instrument.JobKind]*instrument.JobStats {
+	if pool.Uncounted {
+		return nil
+	}
+	return pool.Jobs
 }

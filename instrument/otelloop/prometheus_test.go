@@ -27,6 +27,17 @@ func scrape(t *testing.T, telemetry *Telemetry, accept string) string {
 	return response.Body.String()
 }
 
+func TestUncountedJobsHaveNoHistograms(t *testing.T) {
+	counted, flooded := snapshot(1), snapshot(2)
+	flooded.Pool.Uncounted = true
+	telemetry := Start(new(source).set(counted, flooded), Options{})
+	telemetry.Close()
+	page := scrape(t, telemetry, "text/plain")
+	equal(t, "a counted pool has them", strings.Contains(page, `eventloop_pool_run_duration_seconds_count{service_name="api1"`), true)
+	equal(t, "an uncounted pool has them", strings.Contains(page, `eventloop_pool_run_duration_seconds_count{service_name="api2"`), false)
+	equal(t, "it has a size", strings.Contains(page, `eventloop_pool_size{service_name="api2"`), true)
+}
+
 func TestPage(t *testing.T) {
 	odd, before, gone := snapshot(2), exited(snapshot(1)), exited(snapshot(3))
 	odd.Service = "a\"b\n\xff"

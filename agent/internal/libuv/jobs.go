@@ -10,8 +10,15 @@ import (
 )
 
 const (
-	// quickestJob is less than the CPU time that any job takes of its loop.
-	quickestJob = time.Microsecond
+	// Where a job takes less of its loop's CPU time than shortJob, or than shortJobHits probe hits,
+	// the probes change how jobs fall into batches. A window's rate then does not hold in the gap.
+	shortJob     = 50 * time.Microsecond
+	shortJobHits = 30
+	// Nor does a rate that was taken from fewJobs.
+	fewJobs = 100
+	// maxUnsure is the largest share of a count that may come from such gaps.
+	maxUnsure = 0.05
+	uncounted = "jobs are not counted: some ran while no uprobes were attached, at a rate that cannot be estimated"
 	// maxKindsOfWork bounds the names that a process can make the agent keep.
 	maxKindsOfWork = 128
 )
@@ -37,9 +44,12 @@ type jobTimer struct {
 	departed time.Duration
 	// marks are the last two looks, older first.
 	marks [2]jobMark
-	// rate is the jobs in a nanosecond of the loops' CPU time, and owed those still to be filled in.
-	rate, owed float64
-	published  map[instrument.JobKind]*instrument.JobStats
+	// cpuPerJob is the loops' CPU time for each job in the last window. rough says that it cannot be relied on.
+	cpuPerJob time.Duration
+	rough     bool
+	// owed is the jobs still to be filled in, and unsure all that were estimated at a rough rate.
+	owed, unsure float64
+	published    map[instrument.JobKind]*instrument.JobStats
 }
 
 type jobMark struct {
@@ -61,8 +71,12 @@ func (t *jobTimer) mark(now probes.Time) jobMark {
 // advance notes a look at the pool, which has been active since the last one, or not.
 func (t *jobTimer) advance(now probes.Time, active bool) {
 	m := t.mark(now)
-	if t.window == nil && active {
-		t.owed += float64(m.cpu-t.marks[1].cpu) * t.rate
+	if t.window == nil && active && t.cpuPerJob > 0 {
+		jobs := float64(m.cpu-t.marks[1].cpu) / float64(t.cpuPerJob)
+		t.owed += jobs
+		if t.rough {
+			t.unsure += jobs
+		}
 	}
 	t.marks = [2]jobMark{t.marks[1], m}
 }
@@ -116,12 +130,21 @@ func (t *jobTimer) end(now probes.Time) {
 	submitted, timed, _ := t.window.JobCounts()
 	t.owed += float64(submitted - timed)
 
-	m := t.mark(now)
-	jobs := m.submitted - t.marks[0].submitted
-	cpu := m.cpu - t.marks[0].cpu - time.Duration(jobs)*t.process.programs.HitCost()
-	t.rate = float64(jobs) / float64(max(cpu, time.Duration(jobs)*quickestJob, 1))
-	t.marks[1], t.window = m, nil
+	// The load may have begun late in the window, so only its end counts.
+	from, to := t.marks[0], t.mark(now)
+	t.learnRate(to.submitted-from.submitted, to.cpu-from.cpu, t.process.programs.HitCost())
+	t.marks[1], t.window = to, nil
 	t.times.closeWindow()
+}
+
+// learnRate takes the jobs of a window and the CPU time beside them. The loop paid one hit for each.
+func (t *jobTimer) learnRate(jobs int64, cpu, hitCost time.Duration) {
+	if jobs == 0 {
+		t.cpuPerJob, t.rough = shortJob, true
+		return
+	}
+	t.cpuPerJob = max(cpu/time.Duration(jobs)-hitCost, time.Microsecond)
+	t.rough = jobs < fewJobs || t.cpuPerJob < max(shortJob, shortJobHits*hitCost)
 }
 
 func (t *jobTimer) fail(err error) { t.note = "jobs are not timed: " + err.Error() }
@@ -161,6 +184,14 @@ func (t *jobTimer) fill(pool *instrument.Pool, now probes.Time) {
 	pool.Jobs, pool.Share, pool.Note = t.published, t.coverage.share(), t.note
 	if pool.Share == 0 && t.note == "" {
 		pool.Note = "jobs are " + waitingForSlot
+	}
+	var count uint64
+	for _, stats := range t.published {
+		count += stats.Queued.Count()
+	}
+	if t.unsure >= 1 && t.unsure > maxUnsure*float64(count) {
+		pool.Uncounted, pool.Note = true, joinNotes(pool.Note, uncounted)
+		return
 	}
 	for address, count := range t.work {
 		if name := t.names[address]; name != "" {

@@ -51,21 +51,23 @@ func (l *Loop) notePulse() bool {
 }
 
 // work returns the loop's busy time outside stalls, by which the phases' gaps are measured.
-func (l *Loop) work(now probes.Time) time.Duration { return l.calmBusy(now) - l.stalled }
-
-// cpu returns the part of work that was spent running, by which the jobs' gaps are measured.
-// Unlike the rest, it hardly grows when the workers pay for uprobes.
-func (l *Loop) cpu(now probes.Time) time.Duration {
-	return l.calmBusy(now) - l.base.OffCPU() - l.stalledOnCPU
-}
-
-// calmBusy returns the busy time, less a stall that is under way.
-func (l *Loop) calmBusy(now probes.Time) time.Duration {
+func (l *Loop) work(now probes.Time) time.Duration {
 	pulse := l.base.Pulse(now)
 	if instrument.Stalled(pulse.Open, l.process.watcher.options.Threshold) {
 		pulse.Busy -= pulse.Open
 	}
-	return pulse.Busy
+	return pulse.Busy - l.stalled
+}
+
+// cpu returns the part of work that was spent running, by which the jobs' gaps are measured.
+// Unlike the rest, it hardly grows when the workers pay for uprobes.
+func (l *Loop) cpu(now probes.Time) time.Duration {
+	pulse := l.base.Pulse(now)
+	off, open := l.base.OffCPU(now)
+	if instrument.Stalled(pulse.Open, l.process.watcher.options.Threshold) {
+		open = pulse.Open
+	}
+	return pulse.Busy - off - open - l.stalledOnCPU
 }
 
 // loopReading carries a loop's reading from under the lock, and back.

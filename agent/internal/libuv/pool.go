@@ -185,9 +185,11 @@ func (o *pool) snapshot(now probes.Time) *instrument.Pool {
 		return nil
 	}
 	if !o.visible {
-		s.Note = strings.TrimSuffix(hiddenQueue+"; "+s.Note, "; ")
+		s.Note = joinNotes(hiddenQueue, s.Note)
 	} else if o.peak >= decode.MaxDepth-1 {
-		s.Note = strings.TrimSuffix(deepQueue+"; "+s.Note, "; ")
+		s.Note = joinNotes(deepQueue, s.Note)
 	}
 	return &s
 }
+
+func joinNotes(first, second string) string { return strings.Trim(first+"; "+second, "; ") }
