@@ -50,7 +50,7 @@ func TestUvloop(t *testing.T) {
 			equal(t, "the stalls' phases", phasesOfStalls(report), "timers idle poll")
 			phases := report.Loops[len(report.Loops)-1].Phases
 			for _, phase := range []instrument.Phase{instrument.Timers, instrument.Idle, instrument.Poll} {
-				within(t, "the longest pass of "+phase.String(), phases[phase].MaxMS, 155, 0.2)
+				within(t, "the longest pass of "+phase.String(), phases[phase].MaxMS, 150, 0.1)
 			}
 		})
 	}
@@ -116,9 +116,10 @@ func TestHotLoopIsEstimated(t *testing.T) {
 	if loop.PhaseShare > 0.9 || !check.Estimated {
 		t.Errorf("the share timed is %.2f, and estimated is %t", loop.PhaseShare, check.Estimated)
 	}
-	within(t, "the totals of idle and check", idle.TotalMS+check.TotalMS, spent["idle"]+spent["check"], 0.25)
-	within(t, "the median of check, in µs", 1000*check.P50MS, 60, 0.2)
+	within(t, "the totals of idle and check", idle.TotalMS+check.TotalMS, spent["idle"]+spent["check"], 0.1)
+	within(t, "the median of check, in µs", 1000*check.P50MS, 60, 0.1)
 	// The stall counts once, whether a window was open or not.
 	within(t, "the longest pass of timers", timers.MaxMS, spent["timers"], 0.1)
-	within(t, "the total of timers", timers.TotalMS, spent["timers"], 0.8)
+	emptyPasses := float64(timers.Count) * timers.P50MS
+	within(t, "the total of timers, less its empty passes", timers.TotalMS-emptyPasses, spent["timers"], 0.1)
 }

@@ -120,12 +120,14 @@ type bpfPhaseTimes struct {
 	Frame   uint64
 	Phase   uint64
 	Since   uint64
+	Denied  uint64
 	Passes  [7]struct {
 		_      structs.HostLayout
 		Counts [274]uint64
 		Sum    uint64
 		Max    uint64
 	}
+	HeldUp [7]uint64
 }
 
 type bpfPool struct {

@@ -15,9 +15,11 @@ import (
 type PhaseTimes struct {
 	_, _  uint64
 	phase uint64
-	_     uint64
+	_, _  uint64
 	// Passes has a histogram for each phase, from the timers on.
 	Passes [instrument.PhaseSlots - 1]instrument.Histogram
+	// HeldUp is the part of each phase's passes that went to long waits for a CPU.
+	HeldUp [instrument.PhaseSlots - 1]time.Duration
 }
 
 // The probes' structures have the layouts of ours.

@@ -67,6 +67,13 @@ func (e *estimate) absorb(window []instrument.Histogram, longest time.Duration) 
 	e.stale = false
 }
 
+// discount takes time out of one histogram's shape, so that filling does not multiply an accident.
+func (e *estimate) discount(i int, d time.Duration) {
+	if e.shape != nil {
+		e.shape[i].sum = max(e.shape[i].sum-d, 0)
+	}
+}
+
 // add takes in the buckets before end.
 func (p *sparseHistogram) add(h *instrument.Histogram, end int) {
 	var rough time.Duration

@@ -60,10 +60,11 @@ func (t *phaseTimer) fail(err error) { t.note = err.Error() }
 type loopPhases struct {
 	passes   estimate
 	coverage coverage
-	// timing says that the open window times the loop. hits is the window's count when it was last read.
+	// timing says that the open window times the loop. The next three are as of its last reading.
 	timing bool
 	hits   uint64
 	phase  instrument.Phase
+	heldUp [instrument.PhaseSlots - 1]time.Duration
 	// accounted is the loop's work up to which passes are measured or estimated.
 	accounted time.Duration
 }
@@ -74,6 +75,7 @@ func (l *Loop) beginWindow(now probes.Time) {
 	if l.timing {
 		l.coverage.begin(now)
 		l.hits, l.accounted = 0, l.work(now)
+		clear(l.heldUp[:])
 		l.passes.edit(instrument.PhaseSlots - 1)
 	}
 }
@@ -87,7 +89,10 @@ func (l *Loop) readTimes(now probes.Time) {
 		found := p.programs.ReadLoop(l.base.Key, times)
 		if found {
 			l.passes.absorb(times.Passes[:], p.watcher.options.Threshold)
-			l.hits, l.phase = hits, times.Phase()
+			for i, heldUp := range times.HeldUp {
+				l.passes.discount(i, heldUp-l.heldUp[i])
+			}
+			l.hits, l.phase, l.heldUp = hits, times.Phase(), times.HeldUp
 		}
 	}
 }

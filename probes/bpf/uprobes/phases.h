@@ -13,7 +13,9 @@ struct phase_times {
 	u64 frame;   // the stack pointer in its uv_run
 	u64 phase;   // under way
 	u64 since;   // when that began, by a clock that stands still while the loop waits
+	u64 denied;  // the loop's time preempted or throttled, as of then
 	struct histogram passes[PHASE_SLOTS - 1];
+	u64 held_up[PHASE_SLOTS - 1]; // the part of the passes that went to long waits for a CPU
 };
 
 struct loop_key {
@@ -33,12 +35,18 @@ struct {
 s64 hit_cost;
 #define MAX_HIT_COST 5000
 
-INLINE void record_pass(struct phase_times *times, u64 phase, s64 length)
+// A wait for a CPU that is longer than this is an accident, and no trait of its phase.
+#define LONG_CPU_WAIT 500000
+
+INLINE void record_pass(struct phase_times *times, u64 phase, s64 length, s64 denied)
 {
 	u64 index = phase - 1;
 	opaque(index);
-	if (index < PHASE_SLOTS - 1)
-		record(&times->passes[index], length - hit_cost);
+	if (index >= PHASE_SLOTS - 1)
+		return;
+	if (denied > LONG_CPU_WAIT && length <= (s64)threshold)
+		times->held_up[index] += denied;
+	record(&times->passes[index], length - hit_cost);
 }
 
 // Whether the hit is in the loop's own uv_run, not in a nested one such as spawnSync's.
@@ -66,19 +74,21 @@ INLINE void pass_mark(struct registers *regs, union cookie cookie, struct window
 	}
 
 	u64 waited = loop->pulse.waited, woke = loop->pulse.busy_since;
+	u64 denied = loop->pulse.denied + loop->open.in[PREEMPTED] + loop->open.in[THROTTLED];
 	if (!times->since) {
 		// The window opened during a pass. Leaving that out would leave out long passes most.
 		// A stall that was under way is the exception: the agent knows its whole length.
 		if (woke > window->opened || now - woke <= threshold)
-			record_pass(times, cookie.after, now - (woke > window->opened ? woke : window->opened));
+			record_pass(times, cookie.after, now - (woke > window->opened ? woke : window->opened), 0);
 	} else if (times->phase == cookie.mark) {
 		return;
 	} else {
 		s64 length = now - waited - times->since;
 		if (times->phase == IDLE && length > 0 && length < (hit_cost ?: MAX_HIT_COST))
 			hit_cost = length;
-		record_pass(times, times->phase, length);
+		record_pass(times, times->phase, length, denied - times->denied);
 	}
 	times->phase = cookie.mark;
 	times->since = now - waited;
+	times->denied = denied;
 }
