@@ -9,12 +9,12 @@ import (
 	"github.com/loopscope/loopscope/probes"
 )
 
-const (
-	// readEvery is how often the counts of a turning loop are read.
-	readEvery = time.Second
-	// searches is how often a thread's stack is searched for a libuv loop with its poller.
-	searches = 3
-)
+// readEvery is how often the counts of a turning loop are read.
+const readEvery = time.Second
+
+// searchPauses lie between the searches for a libuv loop with a thread's poller. What is known of
+// a process's mappings can be five seconds old, and so can lack a libuv that was just loaded.
+var searchPauses = [...]time.Duration{0, 200 * time.Millisecond, 5 * time.Second}
 
 // Loop is the libuv side of a followed loop. A nil *Loop knows nothing.
 type Loop struct {
@@ -80,7 +80,7 @@ type loopReading struct {
 }
 
 func (l *Loop) readingDue(now probes.Time) bool {
-	mayBeLibuv := l.last.FD >= 0 && l.searched < searches
+	mayBeLibuv := l.last.FD >= 0 && l.searched <= len(searchPauses)
 	return mayBeLibuv && l.unread && now >= l.nextRead
 }
 
@@ -101,7 +101,10 @@ func (r *loopReading) keep() {
 	l := r.loop
 	l.address = r.address
 	if !r.found {
-		l.searched, l.unread, l.nextRead = l.searched+1, true, 0
+		if l.searched < len(searchPauses) {
+			l.unread, l.nextRead = true, probes.Now().Add(searchPauses[l.searched])
+		}
+		l.searched++
 		return
 	}
 	if r.state.IdleMetrics {

@@ -48,7 +48,7 @@ func (p *Process) Warm(libraries ...string) {
 // can be read. match may look at Path and Main only.
 func (p *Process) Modules(match func(*Module) bool) []*Module {
 	var modules []*Module
-	for _, m := range p.current(false).mapped {
+	for _, m := range p.current(true).mapped {
 		if match(m) && m.load() == nil {
 			modules = append(modules, m)
 		}
