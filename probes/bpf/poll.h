@@ -36,7 +36,9 @@ OUTLINE bool meet_poller(struct thread *thread, s32 fd, s64 timeout)
 	u64 now = bpf_ktime_get_ns();
 	struct loop *loop = loop_of(thread);
 	bool found = !loop;
-	if (found && !(loop = claim(task, thread, now)))
+	if (found)
+		loop = claim(task, thread, now);
+	if (!loop)
 		return false;
 
 	// A poller can be closed unseen, by another thread or by dup2.
@@ -62,7 +64,9 @@ INLINE int enter_poller(s32 fd, s64 timeout)
 		return 0;
 	struct loop *loop = loop_of(thread);
 	if (!loop || loop->pulse.fd != fd) {
-		if (!meet_poller(thread, fd, timeout) || !(loop = loop_of(thread)))
+		bool is_turn = meet_poller(thread, fd, timeout);
+		loop = loop_of(thread);
+		if (!is_turn || !loop)
 			return 0;
 	}
 
