@@ -21,7 +21,7 @@ func code(t *testing.T, pid int) []byte {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer memory.Close()                  //nolint:errcheck // only read
+	defer memory.Close()              //nolint:errcheck // only read
 	process, _ := procfs.NewProc(pid) // its memory has just been opened
 	mappings, err := process.ProcMaps()
 	for _, m := range mappings {

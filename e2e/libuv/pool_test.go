@@ -130,7 +130,9 @@ func TestHotPoolIsEstimated(t *testing.T) {
 func TestFloodedPoolIsDeepButNeitherCountedNorStarved(t *testing.T) {
 	s := start(t, "node", "testdata/subject.js").watch("--threshold", "300ms")
 	s.do("flood")
-	var raw struct{ Loops []struct{ Pool json.RawMessage } }
+	var raw struct {
+		Loops []struct{ Pool json.RawMessage }
+	}
 	s.agent.AwaitLoop("the count to be given up", func(l instrument.Summary) bool { return strings.Contains(l.Pool.Note, "not counted") })
 	s.agent.Get("/api/v1/loops", &raw)
 	if pool := string(raw.Loops[0].Pool); strings.Contains(pool, `"count":`) || strings.Contains(pool, "total_ms") || !strings.Contains(pool, "p99_ms") {

@@ -20,7 +20,7 @@ const noWindow = math.MaxUint8
 // if a tracer forbids that. The window closes the target's file, at Detach or on failure.
 func (w *Window) Attach(target *Target) error {
 	select {
-	case <-w.evicted:
+	case <-w.evicted: //nolint:errcheck // that was for the last target
 	default:
 	}
 	process, err := target.probed()
