@@ -24,7 +24,7 @@ const (
 	// linger is how long an exited loop stays on the page: long enough for every scraper at
 	// Prometheus's default interval to see it once.
 	linger = 90 * time.Second
-	// maxScrapes bounds the pages being built at once.
+	// maxScrapes bounds the pages being built at once, as text and as protobuf each.
 	maxScrapes = 4
 
 	// Classic buckets end at powers of two, since native ones do: from 2⁻¹⁴ s (61 µs) to 2⁶ s.
@@ -38,13 +38,22 @@ var infoMetric = &metric{name: "eventloop.info", kind: upDown, help: "Always 1. 
 // Handler serves the metrics to Prometheus, with histograms both classic and native. It asks
 // for no token. The names are those that Prometheus would give the OTLP metrics.
 func (t *Telemetry) Handler() http.Handler {
-	return promhttp.HandlerFor(prometheus.GathererFunc(t.gather), promhttp.HandlerOpts{EnableOpenMetrics: true, MaxRequestsInFlight: maxScrapes})
+	options := promhttp.HandlerOpts{EnableOpenMetrics: true, MaxRequestsInFlight: maxScrapes}
+	classic := promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return t.gather(false), nil }), options)
+	both := promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return t.gather(true), nil }), options)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.Header.Get("Accept"), "protobuf") { // no other format has native buckets
+			both.ServeHTTP(w, r)
+		} else {
+			classic.ServeHTTP(w, r)
+		}
+	})
 }
 
-func (t *Telemetry) gather() ([]*dto.MetricFamily, error) {
+func (t *Telemetry) gather(native bool) []*dto.MetricFamily {
 	loops := t.source.Loops()
 	subjects := t.subjects(loops, lingering(loops))
-	page := page{families: map[*metric]*dto.MetricFamily{}, pairs: map[attribute.KeyValue]*dto.LabelPair{}}
+	page := page{native: native, families: map[*metric]*dto.MetricFamily{}, pairs: map[attribute.KeyValue]*dto.LabelPair{}}
 	pools := map[[2]any]bool{}
 	var r reading
 	for _, subject := range slices.Backward(subjects) {
@@ -71,7 +80,7 @@ func (t *Telemetry) gather() ([]*dto.MetricFamily, error) {
 			page.add(p, labels, r.exemplarsOf(p))
 		}
 	}
-	return slices.SortedFunc(maps.Values(page.families), func(a, b *dto.MetricFamily) int { return cmp.Compare(*a.Name, *b.Name) }), nil
+	return slices.SortedFunc(maps.Values(page.families), func(a, b *dto.MetricFamily) int { return cmp.Compare(*a.Name, *b.Name) })
 }
 
 // lingering returns the loops that exited lately, the latest of them if there are too many.
@@ -85,6 +94,8 @@ func lingering(loops []*instrument.Snapshot) []*instrument.Snapshot {
 
 // page gathers points by metric.
 type page struct {
+	// native gives histograms native buckets beside the classic ones. The scraper takes its pick.
+	native   bool
 	families map[*metric]*dto.MetricFamily
 	pairs    map[attribute.KeyValue]*dto.LabelPair
 }
@@ -119,7 +130,10 @@ func (pg *page) add(p *dataPoint, labels []*dto.LabelPair, exemplars []exemplar)
 	case counter:
 		series.Counter = &dto.Counter{Value: new(p.value), CreatedTimestamp: timestamppb.New(p.start)}
 	case histogram:
-		series.Histogram = bothHistograms(p, exemplars)
+		series.Histogram = classicHistogram(p, exemplars)
+		if pg.native {
+			addNativeBuckets(series.Histogram, p)
+		}
 	}
 	family.Metric = append(family.Metric, series)
 }
@@ -140,12 +154,8 @@ func newFamily(m *metric) *dto.MetricFamily {
 	return &dto.MetricFamily{Name: &name, Help: &m.help, Type: &types.page}
 }
 
-// bothHistograms returns a point as native and as classic buckets. The scraper takes its pick.
-func bothHistograms(p *dataPoint, exemplars []exemplar) *dto.Histogram {
-	h := &dto.Histogram{
-		SampleCount: new(p.count), SampleSum: new(p.value), CreatedTimestamp: timestamppb.New(p.start),
-		Schema: new(int32(instrument.Scale)), ZeroThreshold: new(instrument.ZeroThreshold), ZeroCount: new(p.zeros),
-	}
+func addNativeBuckets(h *dto.Histogram, p *dataPoint) {
+	h.Schema, h.ZeroThreshold, h.ZeroCount = new(int32(instrument.Scale)), new(instrument.ZeroThreshold), new(p.zeros)
 	if len(p.counts) > 0 {
 		// Prometheus numbers a bucket by its upper bound, OpenTelemetry by its lower.
 		h.PositiveSpan = []*dto.BucketSpan{{Offset: new(p.offset + 1), Length: new(uint32(len(p.counts)))}}
@@ -155,7 +165,10 @@ func bothHistograms(p *dataPoint, exemplars []exemplar) *dto.Histogram {
 			h.PositiveDelta[i], before = int64(n-before), n
 		}
 	}
+}
 
+func classicHistogram(p *dataPoint, exemplars []exemplar) *dto.Histogram {
+	h := &dto.Histogram{SampleCount: new(p.count), SampleSum: new(p.value), CreatedTimestamp: timestamppb.New(p.start)}
 	step := 2
 	if p.metric.stalls {
 		step = 1

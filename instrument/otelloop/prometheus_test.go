@@ -14,6 +14,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
 
 	"github.com/loopscope/loopscope/instrument"
 )
@@ -69,8 +71,20 @@ func TestPage(t *testing.T) {
 	if len(problems) > 0 {
 		t.Error(problems)
 	}
-	_, err = prometheus.Gatherers{prometheus.GathererFunc(telemetry.gather)}.Gather() // checks for duplicates
+
+	var families []*dto.MetricFamily
+	format := expfmt.NewFormat(expfmt.TypeProtoDelim)
+	for decoder := expfmt.NewDecoder(strings.NewReader(scrape(t, telemetry, string(format))), format); ; {
+		family := new(dto.MetricFamily)
+		if decoder.Decode(family) != nil {
+			break
+		}
+		families = append(families, family)
+	}
+	_, err = prometheus.Gatherers{prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return families, nil })}.Gather() // checks for duplicates
 	must(t, err)
+	lag := families[slices.IndexFunc(families, func(f *dto.MetricFamily) bool { return f.GetName() == "eventloop_lag_seconds" })]
+	equal(t, "native schema", lag.Metric[0].Histogram.GetSchema(), instrument.Scale)
 }
 
 // Each classic bucket counts exactly the durations up to its bound, and each native bucket
@@ -98,7 +112,8 @@ func TestBucketsAreExact(t *testing.T) {
 		}
 		out := pointList{metric: &metric{stalls: random.IntN(2) == 0}}
 		out.histogram("", &recorded)
-		h := bothHistograms(&out.list[0], []exemplar{{seconds: 1000}, {seconds: 2000}})
+		h := classicHistogram(&out.list[0], []exemplar{{seconds: 1000}, {seconds: 2000}})
+		addNativeBuckets(h, &out.list[0])
 
 		for _, bucket := range h.Bucket {
 			equal(t, "classic", bucket.GetCumulativeCount(), upTo(bucket.GetUpperBound()))
