@@ -112,7 +112,8 @@ func stacktrace(e *instrument.Event) string {
 			line += " (" + frame.File + ")"
 		}
 		line = instrument.Printable(line)
-		if size += len(line) + 1; size > maxStacktrace {
+		size += len(line) + 1
+		if size > maxStacktrace {
 			cut = true
 			break
 		}

@@ -65,7 +65,7 @@ func Export(_ context.Context, source instrument.Source) (*Exporter, error) {
 	if config.Metrics != nil {
 		t.stream = newStream(config.Temporality, t.health)
 	}
-	t.follow(e, tracing)
+	t.follow(providers{e.tracer, e.logger}, tracing)
 	if config.Metrics != nil {
 		e.senders[config.Metrics] = startPusher(t, e.resources, &config)
 	}
@@ -107,7 +107,7 @@ func (e *Exporter) tracer(id *instrument.Identity) trace.Tracer {
 	if e.spans == nil {
 		return nooptrace.Tracer{}
 	}
-	return newTracer(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(processSpans{e.spans, e.resources.build(id)})))
+	return newTracer(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(e.spans), sdktrace.WithResource(e.resources.overriding(id))))
 }
 
 func (e *Exporter) logger(id *instrument.Identity) log.Logger {

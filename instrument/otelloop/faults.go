@@ -13,9 +13,9 @@ import (
 )
 
 // providers gives the tracer and the logger that speak for a loop's process.
-type providers interface {
-	tracer(*instrument.Identity) trace.Tracer
-	logger(*instrument.Identity) log.Logger
+type providers struct {
+	tracer func(*instrument.Identity) trace.Tracer
+	logger func(*instrument.Identity) log.Logger
 }
 
 // faults turns events into spans and log events. It is not safe for concurrent use.

@@ -13,7 +13,7 @@ const sameStart = 10 * time.Millisecond
 
 // memory keeps series steady where a source wavers. A receiver takes the least move of a start
 // time, or the least fall of a total, for a restart, and counts the whole total again.
-// The zero value is ready, and safe for concurrent use.
+// It is safe for concurrent use.
 type memory struct {
 	mu     sync.Mutex
 	byLoop map[string]*remembered
@@ -33,9 +33,6 @@ type remembered struct {
 func (m *memory) pin(loops []*instrument.Snapshot) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.byLoop == nil {
-		m.byLoop = map[string]*remembered{}
-	}
 	starts := map[int]time.Time{} // of the latest process with each pid
 	for loop, first := range m.byLoop {
 		first.missed++

@@ -17,7 +17,6 @@ func (t *Telemetry) Produce(context.Context) ([]metricdata.ScopeMetrics, error) 
 	t.exporting.Lock()
 	defer t.exporting.Unlock()
 	ended := t.stream.begin()
-	defer t.stream.finish()
 
 	scope := metricdata.ScopeMetrics{Scope: instrumentation.Scope{Name: scopeName, SchemaURL: semconv.SchemaURL}}
 	index := map[*metric]int{}

@@ -62,8 +62,6 @@ func (p *pusher) ForceFlush(ctx context.Context) (failure error) {
 	ctx, cancel := context.WithTimeout(ctx, p.config.Timeout)
 	defer cancel()
 	ended := t.stream.begin()
-	defer t.stream.finish()
-
 	for rest := t.subjects(t.source.Loops(), ended); len(rest) > 0; {
 		batch := rest[:min(len(rest), subjectsPerRequest)]
 		metrics, sent := p.encode(batch)

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	sdklog "go.opentelemetry.io/otel/sdk/log"
-	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/loopscope/loopscope/instrument/otelloop/internal/otlp"
@@ -69,27 +68,14 @@ type spanQueue struct {
 	quota *quota
 }
 
-// processSpans queues spans as those of one process.
-type processSpans struct {
-	*spanQueue
-	resource *resource.Resource
-}
-
-func (p processSpans) OnEnd(span sdktrace.ReadOnlySpan) {
+func (q *spanQueue) OnEnd(span sdktrace.ReadOnlySpan) {
 	if !span.SpanContext().IsSampled() {
 		return
 	}
-	if admitted := p.quota.admit(); admitted {
-		p.SpanProcessor.OnEnd(processSpan{span, p.resource})
+	if admitted := q.quota.admit(); admitted {
+		q.SpanProcessor.OnEnd(span)
 	}
 }
-
-type processSpan struct {
-	sdktrace.ReadOnlySpan
-	resource *resource.Resource
-}
-
-func (s processSpan) Resource() *resource.Resource { return s.resource }
 
 type logQueue struct {
 	sdklog.Processor

@@ -90,12 +90,11 @@ func (q *request) metric(def *metric) pmetric.Metric {
 
 func addNumber(list pmetric.NumberDataPointSlice, p *dataPoint) pmetric.NumberDataPoint {
 	number := list.AppendEmpty()
+	number.SetDoubleValue(p.value)
 	if p.ended {
 		// Else Prometheus would answer with the last value for five more minutes.
 		number.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(true))
 		number.SetDoubleValue(0) // some receivers refuse a point without a number, flag or no flag
-	} else {
-		number.SetDoubleValue(p.value)
 	}
 	return number
 }

@@ -71,11 +71,6 @@ func (r *resources) of(id *instrument.Identity) []attribute.KeyValue {
 	)
 }
 
-// build returns a process's resource, for spans.
-func (r *resources) build(id *instrument.Identity) *resource.Resource {
-	return resource.NewWithAttributes(semconv.SchemaURL, r.of(id)...)
-}
-
 // overriding returns a resource for a provider that lays it over the environment's, as the SDK's
 // do. The declared attributes that are not the process's are therefore set empty, and are not sent.
 func (r *resources) overriding(id *instrument.Identity) *resource.Resource {

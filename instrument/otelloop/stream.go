@@ -1,6 +1,7 @@
 package otelloop
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -68,6 +69,7 @@ func (st *stream) end(last *instrument.Snapshot) {
 
 // begin starts an export, and returns the loops that it must report for the last time.
 func (st *stream) begin() []*instrument.Snapshot {
+	maps.DeleteFunc(st.delivered, func(_ string, before delivered) bool { return st.round-before.round >= forgetAfter })
 	st.round++
 	st.mu.Lock()
 	defer st.mu.Unlock()
@@ -140,14 +142,5 @@ func (st *stream) postpone(subjects []subject) {
 	select {
 	case <-st.exportEarly:
 	default:
-	}
-}
-
-// finish ends an export.
-func (st *stream) finish() {
-	for key, before := range st.delivered {
-		if st.round-before.round >= forgetAfter {
-			delete(st.delivered, key)
-		}
 	}
 }

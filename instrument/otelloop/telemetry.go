@@ -44,20 +44,23 @@ type Telemetry struct {
 
 // Start reports the loops of this process through the program's own providers.
 func Start(source instrument.Source, options Options) *Telemetry {
-	tracers := cmp.Or(options.TracerProvider, otel.GetTracerProvider())
-	loggers := cmp.Or(options.LoggerProvider, otel.GetLoggerProvider())
+	tracer := newTracer(cmp.Or(options.TracerProvider, otel.GetTracerProvider()))
+	logger := newLogger(cmp.Or(options.LoggerProvider, otel.GetLoggerProvider()))
 	if options.Temporality == nil {
 		options.Temporality = sdkmetric.DefaultTemporalitySelector
 	}
 	t := newTelemetry(source)
 	t.stream = newStream(options.Temporality, t.health)
-	t.follow(sameProviders{newTracer(tracers), newLogger(loggers)}, &options.Trace)
+	t.follow(providers{
+		tracer: func(*instrument.Identity) trace.Tracer { return tracer },
+		logger: func(*instrument.Identity) log.Logger { return logger },
+	}, &options.Trace)
 	return t
 }
 
 func newTelemetry(source instrument.Source) *Telemetry {
 	exemplars, _ := lru.New[string, []exemplar](loopsWithExemplars) // the size is positive
-	return &Telemetry{source: source, health: newHealth(), exemplars: exemplars, stop: func() {}}
+	return &Telemetry{source: source, health: newHealth(), exemplars: exemplars, memory: memory{byLoop: map[string]*remembered{}}, stop: func() {}}
 }
 
 // Close hands the providers what is left, the spans of faults still under way included. Call it
@@ -124,15 +127,6 @@ func record(tracer *instrument.Tracer, providers providers, stopped <-chan struc
 		}
 	}
 }
-
-// sameProviders serves every loop with one tracer and one logger.
-type sameProviders struct {
-	spans  trace.Tracer
-	events log.Logger
-}
-
-func (p sameProviders) tracer(*instrument.Identity) trace.Tracer { return p.spans }
-func (p sameProviders) logger(*instrument.Identity) log.Logger   { return p.events }
 
 func newTracer(provider trace.TracerProvider) trace.Tracer {
 	return provider.Tracer(scopeName, trace.WithSchemaURL(semconv.SchemaURL))

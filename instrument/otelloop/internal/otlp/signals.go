@@ -39,7 +39,7 @@ func (c *Client) SendMetrics(ctx context.Context, metrics pmetric.Metrics) error
 	return c.partialSuccess(response.PartialSuccess().RejectedDataPoints(), response.PartialSuccess().ErrorMessage())
 }
 
-// SendSpans sends spans in one request.
+// SendSpans sends spans in one request. It leaves out the empty attributes of their resources.
 func (c *Client) SendSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
 	return otlptrace.NewUnstarted(spanUploader{c}).ExportSpans(ctx, spans)
 }
@@ -58,6 +58,9 @@ func (c spanUploader) UploadTraces(ctx context.Context, spans []*tracepb.Resourc
 	}
 	if err != nil {
 		return err
+	}
+	for _, process := range request.Traces().ResourceSpans().All() {
+		process.Resource().Attributes().RemoveIf(isEmpty)
 	}
 	response, err := send(ctx, c.Client, request.Traces().SpanCount(), request, ptraceotlp.NewExportResponse(), ptraceotlp.NewGRPCClient(c.conn).Export)
 	if err != nil {
@@ -91,12 +94,14 @@ func addProcess(logs plog.Logs, record *sdklog.Record) plog.LogRecordSlice {
 	process := logs.ResourceLogs().AppendEmpty()
 	process.SetSchemaUrl(record.Resource().SchemaURL())
 	Put(process.Resource().Attributes(), record.Resource().Attributes()...)
-	process.Resource().Attributes().RemoveIf(func(_ string, value pcommon.Value) bool { return value.AsString() == "" })
+	process.Resource().Attributes().RemoveIf(isEmpty)
 	scope := process.ScopeLogs().AppendEmpty()
 	scope.Scope().SetName(record.InstrumentationScope().Name)
 	scope.SetSchemaUrl(record.InstrumentationScope().SchemaURL)
 	return scope.LogRecords()
 }
+
+func isEmpty(_ string, value pcommon.Value) bool { return value.AsString() == "" }
 
 func copyLog(event plog.LogRecord, record *sdklog.Record) {
 	event.SetEventName(record.EventName())
