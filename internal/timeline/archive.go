@@ -33,10 +33,8 @@ type archive struct {
 	// saving holds a token while events are being saved.
 	saving chan struct{}
 	// series holds a token while loops or bins are waiting.
-	series chan struct{}
-
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	series  chan struct{}
+	writing sync.WaitGroup
 
 	lostEvents, lostSeries atomic.Uint64
 
@@ -56,21 +54,19 @@ const (
 )
 
 func newArchive(history History, notify func(error)) *archive {
-	ctx, stop := context.WithCancel(context.Background())
 	a := &archive{
-		history: history, backlog: NewMemory(), notify: notify, stop: stop,
+		history: history, backlog: NewMemory(), notify: notify,
 		saving: make(chan struct{}, 1), series: make(chan struct{}, 1),
 	}
-	a.running.Go(func() {
+	a.writing.Go(func() {
 		for range a.series {
 			a.writeSeries()
 		}
 	})
-	a.running.Go(func() { a.expire(ctx) })
 	return a
 }
 
-// expire has the history delete what is too old, now and then once a minute.
+// expire has the history delete what is too old, now and then once a minute until ctx is done.
 func (a *archive) expire(ctx context.Context) {
 	for ticks := time.Tick(time.Minute); ; {
 		err := a.history.Expire(ctx, time.Now())
@@ -123,6 +119,12 @@ func (a *archive) saveEvents(events []*instrument.Event) {
 	}
 	a.lostEvents.Add(a.backlog.keep(events))
 }
+
+func (a *archive) saveLoop(s *instrument.Snapshot) {
+	a.saveSeries([]instrument.Summary{s.Summary()}, nil)
+}
+
+func (a *archive) saveBins(bins []Bin) { a.saveSeries(nil, bins) }
 
 // saveSeries stores loops and bins in the background.
 func (a *archive) saveSeries(loops []instrument.Summary, bins []Bin) {
@@ -232,8 +234,7 @@ func (a *archive) Problems(ctx context.Context, filter Filter, limit int) ([]*Pr
 // close saves all that waits. It may be called only once.
 func (a *archive) close() {
 	close(a.series)
-	a.stop()
-	a.running.Wait()
+	a.writing.Wait()
 	a.saving <- struct{}{} // waits for a call under way
 	<-a.saving
 	a.saveEvents(nil)

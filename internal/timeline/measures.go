@@ -58,8 +58,8 @@ func (p measures) add(f family, name string, value float64) {
 	}
 }
 
-func (p measures) merge(other Packed) {
-	for m, value := range other.all() {
+func (p measures) merge(other iter.Seq2[measure, float64]) {
+	for m, value := range other {
 		p.add(m.family, m.name, value)
 	}
 }
@@ -108,8 +108,8 @@ func MergePacked(a, b Packed) Packed {
 		return b
 	}
 	p := measures{}
-	p.merge(a)
-	p.merge(b)
+	p.merge(a.all())
+	p.merge(b.all())
 	return p.pack()
 }
 
@@ -149,7 +149,8 @@ func (p measures) observe(then, now *instrument.Snapshot) {
 	}
 
 	lag := now.LagSince(then)
-	p.addPeaks(lagMS, &lag)
+	p.add(lagMS, "p99", instrument.Ms(lag.Quantile(0.99)))
+	p.add(lagMS, "max", instrument.Ms(lag.Max))
 	for i, count := range &now.Stretches.Counts {
 		if before := then.Stretches.Counts[i]; count > before {
 			p.add(stretches, bands[i], float64(count-before))
@@ -172,9 +173,7 @@ func (p measures) observe(then, now *instrument.Snapshot) {
 		p.add(phaseMS, instrument.Phase(phase).String(), instrument.Ms(spent))
 	}
 	p.observePoll(&then.Poll, &now.Poll)
-	if late := since(then.TimerLateness, now.TimerLateness); late.Max > 0 {
-		p.add(latenessMS, "timers", instrument.Ms(late.Max))
-	}
+	p.addLongest(latenessMS, "timers", then.TimerLateness, now.TimerLateness)
 }
 
 func (p measures) observePoll(then, now *instrument.PollStats) {
@@ -187,9 +186,7 @@ func (p measures) observePoll(then, now *instrument.PollStats) {
 	for reason, count := range now.Reasons {
 		p.add(reasons, reason, grew(then.Reasons[reason], count))
 	}
-	if late := since(&then.Lateness, &now.Lateness); late.Max > 0 {
-		p.add(latenessMS, "poll", instrument.Ms(late.Max))
-	}
+	p.addLongest(latenessMS, "poll", &then.Lateness, &now.Lateness)
 }
 
 func (p measures) observePool(then, now *instrument.Pool) {
@@ -211,29 +208,25 @@ func (p measures) observePool(then, now *instrument.Pool) {
 		if stats := then.Jobs[kind]; stats != nil {
 			before = &stats.Queued
 		}
-		if waited := since(before, &job.Queued); waited.Max > 0 {
-			p.add(poolWaitMS, string(kind), instrument.Ms(waited.Max))
-		}
+		p.addLongest(poolWaitMS, string(kind), before, &job.Queued)
 	}
-}
-
-func (p measures) addPeaks(f family, h *instrument.Histogram) {
-	p.add(f, "p99", instrument.Ms(h.Quantile(0.99)))
-	p.add(f, "max", instrument.Ms(h.Max))
 }
 
 func grew(then, now uint64) float64 { return float64(now - min(then, now)) }
 
-// since returns what was recorded between two copies of a histogram, of which either may be nil.
-func since(then, now *instrument.Histogram) (h instrument.Histogram) {
-	if now == nil || then != nil && then.Sum == now.Sum {
-		return h
+// addLongest adds the longest duration that was recorded between two copies of a histogram, if
+// there was one. Either copy may be nil.
+func (p measures) addLongest(f family, name string, then, now *instrument.Histogram) {
+	if now == nil || (then != nil && then.Sum == now.Sum) {
+		return
 	}
-	h = *now
+	recorded := *now
 	if then != nil {
-		h.Subtract(then)
+		recorded.Subtract(then)
 	}
-	return h
+	if recorded.Max > 0 {
+		p.add(f, name, instrument.Ms(recorded.Max))
+	}
 }
 
 // bin returns p as the bin of a step that holds the time at.

@@ -8,7 +8,7 @@ import (
 
 func unpack(packed Packed) measures {
 	p := measures{}
-	p.merge(packed)
+	p.merge(packed.all())
 	return p
 }
 

@@ -66,6 +66,7 @@ func Start(source instrument.Source, config Config) *Timeline {
 		scratch: measures{}, loops: map[string]*watched{}, Started: time.Now(), booked: time.Now().Add(-readEvery / 2),
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
+	t.workers.Go(func() { t.expire(t.ctx) })
 	notices := source.Subscribe(noticeBuffer)
 	t.read(time.Now())
 	t.workers.Go(func() { t.run(notices) })
@@ -132,8 +133,7 @@ func (t *Timeline) take(notice instrument.Notice, waiting <-chan instrument.Noti
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var change saving
-	added := t.adopt(append(snapshots, ended...), &change)
+	added := t.adopt(append(snapshots, ended...))
 	if len(added) > 0 {
 		t.onChange("tick", func() any { return Tick{Time: time.Now(), Added: rows(added)} })
 	}
@@ -147,64 +147,50 @@ func (t *Timeline) take(notice instrument.Notice, waiting <-chan instrument.Noti
 	}
 	for _, last := range ended {
 		w := t.loops[last.Loop]
-		change.add(w, t.booked, true, false)
+		t.saveBins(w.flush(t.booked, true))
 		if last.Time.After(w.last.Time) {
 			w.advance(last, last.Time, t.scratch)
 		}
-		change.add(w, last.Time, true, true)
+		t.saveAll(w, last.Time)
 	}
-	t.save(change)
 }
 
-// saving collects what is to be handed to the history.
-type saving struct {
-	loops []instrument.Summary
-	bins  []Bin
-	// older holds the new loops of processes that are older than the timeline.
-	older []*watched
-}
-
-// add takes what a loop has not saved for the first tier, or for all of them, and its summary if asked.
-func (s *saving) add(w *watched, at time.Time, allTiers, summary bool) {
-	s.bins = append(s.bins, w.flush(at, allTiers)...)
-	if summary {
-		s.loops = append(s.loops, w.last.Summary())
-	}
+// saveAll hands the history a loop's summary and all its unsaved measures, as of the time at.
+func (t *Timeline) saveAll(w *watched, at time.Time) {
+	t.saveLoop(w.last)
+	t.saveBins(w.flush(at, true))
 }
 
 // adopt starts watching the loops that are new, and returns them.
-func (t *Timeline) adopt(snapshots []*instrument.Snapshot, change *saving) (added []*watched) {
+func (t *Timeline) adopt(snapshots []*instrument.Snapshot) (added []*watched) {
+	older := map[string]*watched{} // which an earlier timeline may have watched
 	for _, s := range snapshots {
 		if t.loops[s.Loop] == nil {
 			w := watch(s, t.booked)
 			t.loops[s.Loop], added = w, append(added, w)
-			change.loops = append(change.loops, s.Summary())
+			t.saveLoop(s)
 			if s.LastStall == nil && s.ProcessStart.Before(t.Started) {
-				change.older = append(change.older, w)
+				older[s.Loop] = w
 			}
 		}
+	}
+	if len(older) > 0 {
+		t.workers.Go(func() { t.recallStalls(older) })
 	}
 	return added
 }
 
-// save hands a change to the history, and looks there for the last stall of each loop that an
-// earlier server may have watched.
-func (t *Timeline) save(change saving) {
-	t.saveSeries(change.loops, change.bins)
-	if len(change.older) == 0 {
-		return
-	}
-	t.workers.Go(func() {
-		for _, w := range change.older {
-			filter := Filter{From: time.Unix(0, 0), To: t.Started, Loop: w.id, Type: string(instrument.Stall)}
-			stalls, _ := t.history.Events(t.ctx, filter, Cursor{}, 1) // the table does without
-			t.mu.Lock()
-			if len(stalls) > 0 && w.lastStall == nil {
-				w.lastStall, w.amended = stalls[0], true
-			}
-			t.mu.Unlock()
+// recallStalls looks in the history for the last stall of each loop.
+func (t *Timeline) recallStalls(loops map[string]*watched) {
+	for id, w := range loops {
+		filter := Filter{From: time.Unix(0, 0), To: t.Started, Loop: id, Type: string(instrument.Stall)}
+		stalls, _ := t.history.Events(t.ctx, filter, Cursor{}, 1) // the table does without
+		t.mu.Lock()
+		if len(stalls) > 0 && w.lastStall == nil {
+			w.lastStall, w.amended = stalls[0], true
 		}
-	})
+		t.mu.Unlock()
+	}
 }
 
 // read takes one reading of every loop. Readings are due on the second, and each is booked in
@@ -219,11 +205,13 @@ func (t *Timeline) read(now time.Time) {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var change saving
 	gone := maps.Clone(t.loops) // until a snapshot shows otherwise
 	if flush {
 		for _, w := range t.loops {
-			change.add(w, t.booked, allTiers, summaries)
+			t.saveBins(w.flush(t.booked, allTiers))
+			if summaries {
+				t.saveLoop(w.last)
+			}
 		}
 	}
 	t.booked = at
@@ -235,7 +223,8 @@ func (t *Timeline) read(now time.Time) {
 			continue
 		}
 		if s.Identity != w.last.Identity || s.Quiet != w.last.Quiet || s.SharedPoller != w.last.SharedPoller {
-			w.amended, change.loops = true, append(change.loops, s.Summary())
+			w.amended = true
+			t.saveLoop(s)
 		}
 		if w.amended {
 			w.amended, amended = false, append(amended, w)
@@ -246,14 +235,13 @@ func (t *Timeline) read(now time.Time) {
 		over, w.over = append(over, w.over...), nil
 		delete(gone, s.Loop)
 	}
-	added := t.adopt(snapshots, &change)
+	added := t.adopt(snapshots)
 	for id, w := range gone {
-		change.add(w, at, true, true)
+		t.saveAll(w, at)
 		removed, over = append(removed, id), slices.AppendSeq(append(over, w.over...), maps.Keys(w.ongoing))
 		delete(t.loops, id)
 	}
 	t.onChange("tick", func() any { return Tick{now, rows(append(added, amended...)), beatsOf(advanced), removed, over} })
-	t.save(change)
 }
 
 // prolong saves the length that each event under way has reached. A source may report only when
@@ -295,9 +283,7 @@ func (t *Timeline) finish() {
 	t.prolong(t.source.Loops())
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var change saving
 	for _, w := range t.loops {
-		change.add(w, t.booked, true, true)
+		t.saveAll(w, t.booked)
 	}
-	t.save(change)
 }

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -17,7 +18,6 @@ const (
 
 // watched is the live state of one loop.
 type watched struct {
-	id string
 	// last is the latest snapshot, and liveness its liveness as events have since amended it.
 	last     *instrument.Snapshot
 	liveness instrument.Liveness
@@ -40,7 +40,7 @@ type watched struct {
 
 // watch begins to follow a loop from its first snapshot, which was read at the time at.
 func watch(s *instrument.Snapshot, at time.Time) *watched {
-	w := &watched{id: s.Loop, last: s, liveness: s.Liveness, lastStall: s.LastStall}
+	w := &watched{last: s, liveness: s.Liveness, lastStall: s.LastStall}
 	w.ongoing, w.unsaved = map[string]*instrument.Event{}, [2]measures{{}, {}}
 	if s.Time.Sub(s.Since) < 3*readEvery { // young enough for its whole life to be one reading
 		w.last = &instrument.Snapshot{Identity: s.Identity, Time: s.Since}
@@ -57,9 +57,7 @@ func (w *watched) advance(s *instrument.Snapshot, at time.Time, scratch measures
 	}
 	if len(scratch) > 0 {
 		w.seconds.add(scratch, at)
-		for m, value := range scratch {
-			w.unsaved[0].add(m.family, m.name, value)
-		}
+		w.unsaved[0].merge(maps.All(scratch))
 	}
 	copy(w.lags[:], w.lags[1:])
 	w.lags[lagSeconds-1] = scratch[measure{lagMS, "p99"}]
@@ -186,9 +184,7 @@ func (w *watched) pulse() Pulse {
 func (w *watched) flush(at time.Time, all bool) (bins []Bin) {
 	if fine := w.unsaved[0]; len(fine) > 0 {
 		bins = append(bins, fine.bin(w.last.Loop, Tiers[0].Step, at))
-		for m, value := range fine {
-			w.unsaved[1].add(m.family, m.name, value)
-		}
+		w.unsaved[1].merge(maps.All(fine))
 		clear(fine)
 	}
 	if coarse := w.unsaved[1]; all && len(coarse) > 0 {
