@@ -34,7 +34,7 @@ func agentCommand() *cobra.Command {
 			if err := s.open(); err != nil {
 				return err
 			}
-			defer s.close()
+			defer s.site.Close()
 			if err := w.attach(stdout); err != nil {
 				return err
 			}

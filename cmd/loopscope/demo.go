@@ -17,7 +17,7 @@ func demoCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
-			d, err := demo.Start(0)
+			d, err := demo.Start()
 			if err != nil {
 				return err
 			}
@@ -25,7 +25,7 @@ func demoCommand() *cobra.Command {
 			if err := s.open(); err != nil {
 				return errors.Join(err, d.Close())
 			}
-			defer s.close()
+			defer s.site.Close()
 			metrics, flush, err := startExport(ctx, d.Source())
 			if err != nil {
 				return errors.Join(err, d.Close())

@@ -32,14 +32,14 @@ func runCommand() *cobra.Command {
 			}
 			w.agent.Start()
 			status, err := command.Run()
-			if command.AskedToEnd() {
+			if command.AskedToEnd {
 				noteSignal()
 			}
 			closeErr := w.close()
 			if err == nil && w.tally.Loops == 0 {
 				say(noLoopSeen)
 			}
-			if status == 0 && failOnStall && w.tally.Stalls > 0 {
+			if status == 0 && failOnStall && w.tally.StalledLoops > 0 {
 				status = statusStalled
 			}
 			if status == 0 {
@@ -48,7 +48,7 @@ func runCommand() *cobra.Command {
 			if closeErr != nil {
 				say(closeErr.Error())
 			}
-			if command.Interrupted() {
+			if command.Interrupted {
 				flushOutput()
 				launch.DieOfInterrupt()
 			}

@@ -40,7 +40,8 @@ func (s *server) addListenFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.config.TLSKey, "tls-key", "", "the PEM `file` with the key of --tls-cert")
 }
 
-// open binds the port, locks the data folder, and makes or reads the tokens.
+// open binds the port, locks the data folder, and makes or reads the tokens. Unless it fails, the
+// caller closes the site.
 func (s *server) open() (err error) {
 	if s.config.DataDir != "" {
 		s.config.History.Age, err = timeline.ParseAge(s.keepFor)
@@ -70,10 +71,4 @@ func (s *server) serve(ctx context.Context, source instrument.Source, metrics ht
 		cancel()
 	})()
 	return errors.Join(s.site.Serve(closed, source, metrics), closeOnce())
-}
-
-func (s *server) close() {
-	if s.site != nil {
-		s.site.Close()
-	}
 }

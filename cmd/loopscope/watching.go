@@ -28,11 +28,12 @@ type watching struct {
 	agent *agent.Agent
 	tally *report.Tally
 	// metrics is the Prometheus page.
-	metrics http.Handler
-	// Each of these is nil unless attach has started it.
-	text, json *report.Writer
-	jsonFile   *os.File
+	metrics    http.Handler
 	stopExport func()
+	text       *report.Writer
+	// json is nil without --json, and jsonFile also if that goes to the standard output.
+	json     *report.Writer
+	jsonFile *os.File
 }
 
 func (w *watching) addFlags(flags *pflag.FlagSet) {
@@ -54,18 +55,17 @@ func (w *watching) attach(out *console.Queue) (err error) {
 	for _, limit := range doctor.Limits() {
 		say(limit)
 	}
+	if w.metrics, w.stopExport, err = startExport(context.Background(), w.source()); err != nil {
+		return errors.Join(err, w.agent.Close())
+	}
 	if w.jsonPath == "-" {
 		out = stderr
 		w.json = report.JSON(w.source(), stdout.File)
 	} else if w.jsonPath != "" {
-		file, err := w.createJSON()
-		if err != nil {
-			return errors.Join(fmt.Errorf("--json: %w; name a file in a folder that can be written", err), w.close())
+		if w.jsonFile, err = w.createJSON(); err != nil {
+			return errors.Join(fmt.Errorf("--json: %w; name a file in a folder that can be written", err), w.agent.Close())
 		}
-		w.json, w.jsonFile = report.JSON(w.source(), file), file
-	}
-	if w.metrics, w.stopExport, err = startExport(context.Background(), w.source()); err != nil {
-		return errors.Join(err, w.close())
+		w.json = report.JSON(w.source(), w.jsonFile)
 	}
 	w.text, w.tally = report.Text(w.source(), out, !w.daemon)
 	return nil
@@ -101,12 +101,8 @@ func (w *watching) createJSON() (*os.File, error) {
 // close stops the agent and finishes its reports. The one that a reader can hold up comes last.
 func (w *watching) close() error {
 	err := w.agent.Close()
-	if w.text != nil {
-		<-w.text.Done() // it writes to a queue
-	}
-	if w.stopExport != nil {
-		w.stopExport()
-	}
+	<-w.text.Done() // it writes to a queue
+	w.stopExport()
 	if w.json == nil {
 		return err
 	}

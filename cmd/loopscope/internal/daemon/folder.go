@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -114,7 +113,7 @@ func ReadToken(dir string) (string, error) {
 	return readToken(f)
 }
 
-func readToken(f fs.File) (string, error) {
+func readToken(f *os.File) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(f, 4096))
 	return CleanToken(string(data)), err
 }

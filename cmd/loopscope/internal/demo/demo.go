@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/loopscope/loopscope/api"
 	"github.com/loopscope/loopscope/instrument"
@@ -20,9 +19,9 @@ var ErrNoFault = errors.New("no such fault")
 type Demo struct {
 	loop   *loop.Loop
 	cancel context.CancelFunc
-	result func() error
-	// helpers are the goroutines that faults wait for.
-	helpers sync.WaitGroup
+	// running counts the loop's goroutine, which leaves err, and those that faults wait for.
+	running sync.WaitGroup
+	err     error
 
 	mu       sync.Mutex
 	switches []*faultSwitch
@@ -30,16 +29,13 @@ type Demo struct {
 
 type faultSwitch struct {
 	api.Fault
-	// timer strikes at an interval; without one, hook strikes in every iteration.
-	timer *loop.Timer
-	hook  *loop.Hook
-	every time.Duration
+	// start and stop run on the loop. Starting fails only if that is closing, when no fault is wanted.
+	start, stop func()
 }
 
-// Start starts the loop on a goroutine of its own, with every fault off. A threshold of zero means
-// the default, which the faults are sized for.
-func Start(threshold time.Duration) (*Demo, error) {
-	l, err := loop.New(loop.Config{Name: "demo", Threshold: threshold})
+// Start starts the loop on a goroutine of its own, with every fault off.
+func Start() (*Demo, error) {
+	l, err := loop.New(loop.Config{Name: "demo"})
 	if err != nil {
 		return nil, err
 	}
@@ -47,24 +43,24 @@ func Start(threshold time.Duration) (*Demo, error) {
 		return nil, errors.Join(fmt.Errorf("start the demo's traffic: %w", err), l.Close())
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	d := &Demo{loop: l, cancel: cancel, result: sync.OnceValue(func() error { return <-ended })}
+	d := &Demo{loop: l, cancel: cancel}
 	for _, f := range faults {
-		s, strike := &faultSwitch{Fault: f.Fault, every: f.every}, func() { f.strike(d) }
+		strike := func() { f.strike(d) }
 		if f.every > 0 {
-			s.timer = l.NewTimer(strike)
+			timer := l.NewTimer(strike)
+			d.switches = append(d.switches, &faultSwitch{f.Fault, func() { _ = timer.Start(0, f.every) }, timer.Stop})
 		} else {
-			s.hook = l.NewIdle(strike)
+			hook := l.NewIdle(strike)
+			d.switches = append(d.switches, &faultSwitch{f.Fault, func() { _ = hook.Start() }, hook.Stop})
 		}
-		d.switches = append(d.switches, s)
 	}
-	go func() {
+	d.running.Go(func() {
 		err := l.Run(ctx)
 		if errors.Is(err, context.Canceled) {
 			err = nil
 		}
-		ended <- errors.Join(err, l.Close())
-	}()
+		d.err = errors.Join(err, l.Close())
+	})
 	return d, nil
 }
 
@@ -94,28 +90,17 @@ func (d *Demo) Set(name string, on bool) error {
 			return nil
 		}
 		s.On = on
-		return d.loop.Post(func() { s.turn(on) })
+		if on {
+			return d.loop.Post(s.start)
+		}
+		return d.loop.Post(s.stop)
 	}
 	return fmt.Errorf("%w: %q", ErrNoFault, name)
-}
-
-// turn runs on the loop. Starting fails only if that is closing, when no fault is wanted.
-func (s *faultSwitch) turn(on bool) {
-	switch {
-	case s.timer != nil && on:
-		_ = s.timer.Start(0, s.every)
-	case s.timer != nil:
-		s.timer.Stop()
-	case on:
-		_ = s.hook.Start()
-	default:
-		s.hook.Stop()
-	}
 }
 
 // Close stops the loop and waits for it.
 func (d *Demo) Close() error {
 	d.cancel()
-	defer d.helpers.Wait()
-	return d.result()
+	d.running.Wait()
+	return d.err
 }

@@ -14,7 +14,7 @@ import (
 
 func start(t *testing.T) *demo.Demo {
 	t.Helper()
-	d, err := demo.Start(0)
+	d, err := demo.Start()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -59,7 +59,7 @@ func loadSettings(d *Demo) {
 		return
 	}
 	r.Fd() // puts the pipe in blocking mode, as a file on a slow disk is
-	d.helpers.Go(func() {
+	d.running.Go(func() {
 		time.Sleep(stallFor)
 		_, err := w.WriteString("\n")
 		report(err)
@@ -73,7 +73,7 @@ func loadSettings(d *Demo) {
 func updateCache(d *Demo) {
 	var cache sync.Mutex
 	cache.Lock()
-	d.helpers.Go(func() {
+	d.running.Go(func() {
 		defer cache.Unlock()
 		time.Sleep(stallFor)
 	})

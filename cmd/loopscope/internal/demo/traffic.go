@@ -38,7 +38,10 @@ func serve(conn *loop.Stream, err error) {
 	conn.Throttle(conn)
 	report(conn.Read(func(request []byte, err error) {
 		compute(rand.N(400 * time.Microsecond))
-		if err != nil || conn.Write(request, func(error) {}) != nil {
+		if err == nil {
+			err = conn.Write(request, func(error) {})
+		}
+		if err != nil {
 			conn.Close()
 		}
 	}))

@@ -40,7 +40,10 @@ func startError(name string, err error) error {
 type Command struct {
 	cmd *exec.Cmd
 
-	askedToEnd, interrupted bool
+	// AskedToEnd is set by Run if it got SIGINT or SIGTERM, or the command died of a signal.
+	AskedToEnd bool
+	// Interrupted is set by Run if the command died of Ctrl-C at a terminal.
+	Interrupted bool
 }
 
 // Prepare finds a command. It gets the environment as it is now, but for loopscope's tokens.
@@ -94,7 +97,7 @@ func (c *Command) Run() (status int, err error) {
 		select {
 		case s := <-signals:
 			if s == unix.SIGINT || s == unix.SIGTERM {
-				c.askedToEnd = true
+				c.AskedToEnd = true
 			}
 			if !fromTerminal(s) {
 				_ = c.cmd.Process.Signal(s) // fails only if the command has ended
@@ -105,20 +108,14 @@ func (c *Command) Run() (status int, err error) {
 			}
 			how := c.cmd.ProcessState.Sys().(syscall.WaitStatus)
 			if how.Signaled() {
-				c.askedToEnd = true
-				c.interrupted = how.Signal() == unix.SIGINT && fromTerminal(unix.SIGINT)
+				c.AskedToEnd = true
+				c.Interrupted = how.Signal() == unix.SIGINT && fromTerminal(unix.SIGINT)
 				return 128 + int(how.Signal()), nil
 			}
 			return how.ExitStatus(), nil
 		}
 	}
 }
-
-// AskedToEnd reports whether Run got SIGINT or SIGTERM, or the command died of a signal.
-func (c *Command) AskedToEnd() bool { return c.askedToEnd }
-
-// Interrupted reports whether the command died of Ctrl-C at a terminal.
-func (c *Command) Interrupted() bool { return c.interrupted }
 
 // DieOfInterrupt ends this process by SIGINT. Only then does a shell give up the script or the
 // loop that it was in.

@@ -12,7 +12,7 @@ import (
 )
 
 // Tally is what a report has told of. It is complete once its Writer is done.
-type Tally struct{ Loops, Stalls int }
+type Tally struct{ Loops, StalledLoops int }
 
 // Text writes each event's verdict, and a summary of each loop that ends; of a quiet one only
 // with quietToo, since a host has many that poll once.
@@ -27,11 +27,13 @@ func Text(source instrument.Source, out io.Writer, quietToo bool) (*Writer, *Tal
 			return say(notice.Event.Summary)
 		}
 		tally.Loops++
-		tally.Stalls += stalls(notice.Ended)
+		if endedStalls(notice.Ended) > 0 || stillStalled(notice.Ended) {
+			tally.StalledLoops++
+		}
 		if notice.Ended.Quiet && !quietToo {
 			return nil
 		}
-		return say(Summary(notice.Ended))
+		return say(summary(notice.Ended))
 	}, func() error {
 		if drops := dropped(source); len(drops) > 0 {
 			return say("dropped: " + counts(drops))
@@ -40,8 +42,8 @@ func Text(source instrument.Source, out io.Writer, quietToo bool) (*Writer, *Tal
 	}), tally
 }
 
-// Summary sums up a loop in one line.
-func Summary(s *instrument.Snapshot) string {
+// summary sums up a loop in one line.
+func summary(s *instrument.Snapshot) string {
 	title := instrument.Printable(s.Title())
 	life := instrument.FormatDuration(s.Time.Sub(s.Since))
 	if s.SharedPoller {
@@ -55,12 +57,12 @@ func Summary(s *instrument.Snapshot) string {
 	if s.Quiet {
 		return text
 	}
-	if ended := uint64(stalls(s) - stillStalled(s)); ended > 0 {
+	if ended := endedStalls(s); ended > 0 {
 		text += fmt.Sprintf(", %s (%s)", plural(ended, "stall"), counts(s.Stalls))
-	} else if stillStalled(s) == 0 {
+	} else if !stillStalled(s) {
 		text += ", no stalls"
 	}
-	if stillStalled(s) > 0 {
+	if stillStalled(s) {
 		text += ", still stalled"
 	}
 	return text
@@ -88,20 +90,15 @@ func Status(loops []*instrument.Snapshot) (lines []string) {
 	return lines
 }
 
-// stalls counts a loop's stalls, the one under way too.
-func stalls(s *instrument.Snapshot) int {
-	n := stillStalled(s)
+func endedStalls(s *instrument.Snapshot) (n uint64) {
 	for _, count := range s.Stalls {
-		n += int(count)
+		n += count
 	}
 	return n
 }
 
-func stillStalled(s *instrument.Snapshot) int {
-	if s.LastStall != nil && s.LastStall.State == instrument.Ongoing {
-		return 1
-	}
-	return 0
+func stillStalled(s *instrument.Snapshot) bool {
+	return s.LastStall != nil && s.LastStall.State == instrument.Ongoing
 }
 
 func counts[K ~string](byName map[K]uint64) string {
