@@ -69,6 +69,9 @@ func init() {
 // is another program's or comes from a later version is refused and left as it is. Only one
 // store may use a file at a time.
 func Open(path string, limits Limits) (_ *Store, err error) {
+	if limits.Age <= 0 || limits.Bytes < SmallestSize {
+		return nil, fmt.Errorf("open %s: its limits need a positive Age and at least %d Bytes", path, SmallestSize)
+	}
 	if path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}

@@ -304,6 +304,16 @@ func TestForeignFilesAreRefusedAndLeftAlone(t *testing.T) {
 	}
 }
 
+// Under a limit that was left out, the next expiry would delete all that the file holds.
+func TestLimitsThatAreNotSetAreRefused(t *testing.T) {
+	for _, limits := range []Limits{{}, {Age: week.Age}, {Bytes: week.Bytes}, {Age: week.Age, Bytes: SmallestSize - 1}} {
+		if s, err := Open(newPath(t), limits); err == nil {
+			t.Errorf("%+v was taken", limits)
+			check(t, s.Close())
+		}
+	}
+}
+
 func TestNothingIsWrittenOnceDamageIsFound(t *testing.T) {
 	path := newPath(t)
 	s := must(Open(path, week))
