@@ -26,7 +26,8 @@ import (
 const (
 	protobuf = "application/x-protobuf"
 	// maxResponse is how much of an answer is read, as much as gRPC takes.
-	maxResponse = 4 << 20
+	maxResponse  = 4 << 20
+	maxRedirects = 10
 )
 
 // Client sends one signal, one request at a time. It retries as the specification says, within
@@ -151,6 +152,15 @@ func (c *Client) post(ctx context.Context, body []byte, items int, into response
 		return retryAfter(parseDelay(answer.Header.Get("Retry-After")), err)
 	}
 	return backoff.Permanent(&Refusal{err, items})
+}
+
+// keepPosting follows only the redirects that keep the request's body. Any other, as to a login page,
+// would end in a success with nothing delivered.
+func keepPosting(next *http.Request, before []*http.Request) error {
+	if next.Method != http.MethodPost || len(before) == maxRedirects {
+		return http.ErrUseLastResponse
+	}
+	return nil
 }
 
 // parseDelay reads seconds or a date. For anything else, its result is not positive.

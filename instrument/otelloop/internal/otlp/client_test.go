@@ -103,6 +103,8 @@ func TestAnswers(t *testing.T) {
 		"http/protobuf in 1 h":    {overHTTP(429, "3600", nil), later},
 		"http/protobuf at a date": {overHTTP(503, time.Now().Add(time.Hour).UTC().Format(http.TimeFormat), nil), later},
 		"http/protobuf hangs up":  {http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }), retried},
+		"http/protobuf to login":  {http.RedirectHandler("/login", http.StatusFound), refused},
+		"http/protobuf moved":     {http.RedirectHandler("/new", http.StatusPermanentRedirect), "2 requests, <nil>"},
 		"grpc partial":            {overGRPC(codes.OK, 0, partial(2)), "1 requests, 2 refused"},
 		"grpc throttled":          {overGRPC(codes.ResourceExhausted, time.Millisecond, nil), retried},
 		"grpc in 1 h":             {overGRPC(codes.Unavailable, time.Hour, nil), later},

@@ -143,7 +143,7 @@ func (c *Client) useGRPC(endpoint *url.URL, config *tls.Config, compress bool) (
 
 func (c *Client) useHTTP(endpoint *url.URL, config *tls.Config, compress bool) {
 	c.url = endpoint.String()
-	c.http = &http.Client{Transport: &http.Transport{
+	c.http = &http.Client{CheckRedirect: keepPosting, Transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, ForceAttemptHTTP2: true, IdleConnTimeout: 90 * time.Second,
 	}}
 	c.header.Set("Content-Type", protobuf)
