@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
@@ -23,11 +24,13 @@ type pusher struct {
 	// Closing stopping ends the exports after the one under way, and abort cuts that one short.
 	stopping, stopped chan struct{}
 	abort             context.CancelFunc
+	// resumeAt is the batch with which the next export begins, so that none is always the one left out.
+	resumeAt int
 }
 
 func startPusher(t *Telemetry, resources *resources, config *otlp.Config) *pusher {
 	ctx, abort := context.WithCancel(context.Background())
-	p := &pusher{t, resources, config, make(chan struct{}), make(chan struct{}), abort}
+	p := &pusher{telemetry: t, resources: resources, config: config, stopping: make(chan struct{}), stopped: make(chan struct{}), abort: abort}
 	go func() {
 		defer close(p.stopped)
 		for ticks := time.Tick(config.Interval); ; {
@@ -62,8 +65,12 @@ func (p *pusher) ForceFlush(ctx context.Context) (failure error) {
 	ctx, cancel := context.WithTimeout(ctx, p.config.Timeout)
 	defer cancel()
 	ended := t.stream.begin()
-	for rest := t.subjects(t.source.Loops(), ended); len(rest) > 0; {
-		batch := rest[:min(len(rest), subjectsPerRequest)]
+	batches := slices.Collect(slices.Chunk(t.subjects(t.source.Loops(), ended), subjectsPerRequest))
+	first := p.resumeAt % len(batches)
+	batches, p.resumeAt = slices.Concat(batches[first:], batches[:first]), 0
+
+	for n := 0; n < len(batches); n++ {
+		batch := batches[n]
 		metrics, sent := p.encode(batch)
 		err := p.config.Metrics.SendMetrics(ctx, metrics)
 		t.health.exported(otlp.Metrics, err)
@@ -73,16 +80,16 @@ func (p *pusher) ForceFlush(ctx context.Context) (failure error) {
 			withSelf := len(batch) > 1 && batch[len(batch)-1].snapshot == nil
 			if withSelf && refusal.Items == metrics.DataPointCount() {
 				// Its own metrics are read anew and go alone, so that loopscope can tell of the loss.
-				batch = batch[:len(batch)-1]
+				batch, batches = batch[:len(batch)-1], append(batches, batch[len(batch)-1:])
 			}
 		} else if err != nil {
-			t.stream.postpone(rest)
+			t.stream.postpone(slices.Concat(batches[n:]...))
+			p.resumeAt = first + max(n, 1)
 			break
 		}
 		for i, subject := range batch {
 			t.stream.settle(subject, sent[i])
 		}
-		rest = rest[len(batch):]
 	}
 	return failure
 }

@@ -114,6 +114,35 @@ func TestRefusedRequestHoldsUpNoOther(t *testing.T) {
 	must(t, exporter.Flush(t.Context())) // the ended loop is not sent again
 }
 
+// The receiver takes one request of each export, and never the one with the first process.
+func TestExportsThatAreCutShortTakeTurns(t *testing.T) {
+	var loops []*instrument.Snapshot
+	for pid := range 100 { // with their pools, four requests
+		loops = append(loops, snapshot(pid+100))
+	}
+	receiver := otlptest.Start(t)
+	var room atomic.Int64
+	receiver.Intercept(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if left := room.Add(-1); left < 0 || bytes.Contains(body, []byte("api100")) {
+			unavailable(w, r)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		receiver.Keep(w, r)
+	})
+	exporter, _ := exportTo(t, receiver, new(source).set(loops...))
+	defer receiver.Intercept(nil)
+	for range 4 {
+		room.Store(1)
+		if exporter.Flush(t.Context()) == nil {
+			t.Error("a failed export reports no error")
+		}
+	}
+	equal(t, "loops", len(receiver.Points("eventloop.iterations")), len(loops)-subjectsPerRequest/2)
+	equal(t, "failures", only(t, receiver.Points("loopscope.export.failures", "loopscope.export.signal", "metrics")).Value, 3)
+}
+
 func TestManyEndedLoopsDoNotWaitForTheInterval(t *testing.T) {
 	receiver, source := otlptest.Start(t), new(source)
 	exportTo(t, receiver, source, "OTEL_METRIC_EXPORT_INTERVAL", "3600000")
