@@ -31,6 +31,9 @@ const (
 	MostLoops       = 65536
 )
 
+// closePatience is how long Close waits for the last reports.
+const closePatience = 5 * time.Second
+
 // Options configure an agent. With no targets, it watches every loop in the PID namespace.
 type Options struct {
 	Targets
@@ -196,7 +199,7 @@ func (a *Agent) Close() error {
 	a.awaitReads()
 	defer time.AfterFunc(readPatience, a.host.StopReading).Stop()
 	a.locked(a.stop) // under the lock, so that no task starts after it
-	a.tasks.Wait()
+	finished := finishes(closePatience, a.tasks.Wait)
 	a.locked(a.sweep)
 	a.awaitReads()
 
@@ -209,6 +212,9 @@ func (a *Agent) Close() error {
 		a.closed = true
 	})
 	a.feed.Close()
+	if !finished { // a task may yet read its slot, so the probes go only when this process does
+		return err
+	}
 	return errors.Join(err, a.kernel.Close(), a.host.Close())
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/probes"
 )
 
 // watchNode starts the agent, and then a Node whose main loop is turning.
@@ -158,11 +159,12 @@ func TestHungProcessesHoldUpNoOthers(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.start(Targets{})
 		w.pass(time.Second)
-		var hung *fakeLoop
+		var hung *fakeProcess
+		var loop *fakeLoop
 		for pid := 100; pid < 120; pid++ {
-			p := w.spawn(pid, "node")
-			p.hung = true
-			hung = p.poll(pid, 1)
+			hung = w.spawn(pid, "MainThread")
+			hung.hung = true
+			loop = hung.poll(pid, 1)
 		}
 		w.pass(5 * time.Second)
 		p := w.spawn(1, "node")
@@ -170,12 +172,48 @@ func TestHungProcessesHoldUpNoOthers(t *testing.T) {
 		p.poll(2, 1).stall(300 * ms)
 		w.expect("another's worker", w.told(), "[ongoing 100.001ms work ended 300ms work]")
 
-		hung.begin()
-		w.pass(200 * ms)
+		for range 100 {
+			loop.stall(90 * ms)
+		}
+		loop.begin()
+		w.pass(700 * ms)
+		w.with(func() { w.expect("samples that hang", hung.observed, 1) })
 		w.expect("a hung one's stall, without a stack", w.told()[2:], "[ongoing 125ms]")
 		start := time.Now()
 		w.close()
 		w.expect("closing is brief", time.Since(start) <= 2*readPatience, true)
+	})
+}
+
+func TestStallsWhoseNoticesComeLateAreToldOnce(t *testing.T) {
+	inWorld(t, func(w *world) {
+		_, loop := w.watchNode()
+		var late []probes.Notice
+		w.with(func() { w.dropNotices = true })
+		for range 2 {
+			stretch := probes.Stretch{Start: w.Now(), End: w.Now().Add(200 * ms)}
+			late = append(late, probes.Notice{Kind: probes.LongStretch, Key: loop.owner.Key, Stretch: stretch})
+			loop.stall(200 * ms)
+			w.pass(time.Second)
+		}
+		for _, notice := range late {
+			w.queue <- notice
+		}
+		w.pass(0)
+		w.expect("its stalls", w.agent.Loops()[0].Stalls, "map[cpu:2]")
+	})
+}
+
+func TestWorkerThatHangsGetsASecondLook(t *testing.T) {
+	inWorld(t, func(w *world) {
+		p, _ := w.watchNode()
+		p.place(2, outsideLoop)
+		worker := p.poll(2, 2)
+		w.pass(time.Second)
+		p.place(2, inLoop)
+		worker.begin()
+		w.pass(200 * ms)
+		w.expect("the loops", w.listed(), "[1 idle 2 stalled]")
 	})
 }
 
@@ -210,6 +248,11 @@ func TestCloseReportsWhatIsOpenAndEachLoopOnce(t *testing.T) {
 }
 
 func TestStormOfSamplesIsBoundedAndSparesACalmLoop(t *testing.T) {
+	stormSparesACalmLoop(t, 150*ms)
+	stormSparesACalmLoop(t, 99*ms) // long enough to be sampled, and no stall
+}
+
+func stormSparesACalmLoop(t *testing.T, length time.Duration) {
 	inWorld(t, func(w *world) {
 		_, calm := w.watchNode()
 		var storm []*fakeLoop
@@ -221,12 +264,12 @@ func TestStormOfSamplesIsBoundedAndSparesACalmLoop(t *testing.T) {
 				loop.poll()
 				loop.begin()
 			}
-			w.pass(150 * ms)
+			w.pass(length)
 		}
 		calm.stall(150 * ms)
 		last := w.events[len(w.events)-1]
 		w.expect("the calm loop's stall has its culprit", last.PID == 1 && last.Culprit() != nil, true)
-		w.expect("samples are refused", w.agent.Drops()["stack_samples"] > 10_000, true)
+		w.expect("samples are refused", w.agent.Drops()["stack_samples"] > 4000, true)
 	})
 }
 

@@ -321,8 +321,8 @@ type fakeProcess struct {
 	// places has what each thread's stack shows.
 	places map[int]facts.Place
 	// hung makes every read of its memory or files block.
-	hung, exited bool
-	openStacks   int
+	hung, exited         bool
+	openStacks, observed int
 }
 
 var (
@@ -377,14 +377,19 @@ func (p *fakeProcess) Running(string) (running bool) {
 	return running
 }
 
+func (p *fakeProcess) Exiting(int) bool {
+	p.readMemory()
+	return false
+}
+
 func (p *fakeProcess) Threads() (tids []int) {
 	p.with(func() { tids = slices.Sorted(maps.Keys(p.places)) })
 	return tids
 }
 
 func (p *fakeProcess) Name() string                          { return p.name }
+func (*fakeProcess) ThreadNames() []string                   { return []string{"DelayedTaskSche"} }
 func (*fakeProcess) Forked() bool                            { return false }
-func (*fakeProcess) Exiting(int) bool                        { return false }
 func (*fakeProcess) Pollers() []int                          { return []int{3} }
 func (*fakeProcess) PollerInUse(int) bool                    { return true }
 func (*fakeProcess) PollerClosed(_, _ int) bool              { return false }
@@ -415,7 +420,9 @@ type fakeThread struct {
 }
 
 func (t fakeThread) Observe(wanted func() bool) (o sampler.Observation, _ error) {
-	if t.readMemory(); !wanted() {
+	t.with(func() { t.observed++ })
+	t.readMemory()
+	if !wanted() {
 		return o, unwind.ErrUnwanted
 	}
 	t.with(func() { o.Place = t.places[t.tid] })

@@ -23,7 +23,7 @@ const (
 	awaitingName state = iota
 	// awaitingStack is for a thread that may be its runtime's housekeeping, until its stack tells.
 	awaitingStack
-	// awaitingPolls is for one whose stack could not tell, until its polls do.
+	// awaitingPolls is for one whose stack could not tell, until its polls or a later stack do.
 	awaitingPolls
 	// shown loops are listed, and raise events if their process is treated so.
 	shown
@@ -32,6 +32,9 @@ const (
 )
 
 // follower follows one loop. Its methods need the agent's lock, unless they say otherwise.
+//
+// A loop's life closes in two steps. end marks it as over. Once its last stretch has been reported,
+// retire sums it up and calls remove. A loop that is not wanted is dismissed, or just removed.
 type follower struct {
 	agent   *Agent
 	process *process
@@ -45,6 +48,8 @@ type follower struct {
 	over chan struct{}
 	// early keeps the ends of its stalls until it is shown.
 	early []probes.Notice
+	// lookedAt is the start of the stretch in which its stack was last looked at.
+	lookedAt probes.Time
 	// showsLoopFrame says that the running loop has uv_run or its like on its stack. Only then
 	// does a whole stack without one mean that the loop has returned.
 	showsLoopFrame atomic.Bool
@@ -91,7 +96,7 @@ func (f *follower) admit() {
 	f.judge.Overhead = p.traits().Overhead
 	f.showsLoopFrame.Store(p.traits().ShowsLoopFrame)
 	if p.treatment == reported && !f.isOver() {
-		go f.place(p.who, f.stacks(), f.loop.Pulse(0).FD)
+		f.lookAtStackSoon()
 	}
 	if f.housekeeper() != nil {
 		f.state = awaitingStack
@@ -205,6 +210,7 @@ func (f *follower) dismiss() {
 func (f *follower) remove() {
 	f.state = removed
 	f.end()
+	f.spin.End()
 	f.libuv.Leave()
 	f.loop.Release()
 	delete(f.agent.followers, f.loop.Key)

@@ -59,7 +59,7 @@ func (s liveSlot) Share(poller uint64) (pollCounts, error) { return s.Loop.Share
 
 func (s liveSlot) JoinLibuv(id instrument.Identity, who *runtimes.Process, stacks sampler.Stacks) *libuv.Loop {
 	embedder, _ := who.Runtime.(decode.Embedder)
-	return s.libuv.Join(s.Loop, id, func() (*unwind.Process, error) { return stacks.(sampler.Live).Process, nil }, embedder)
+	return s.libuv.Join(s.Loop, id, stacks.(sampler.Live).Process, embedder)
 }
 
 type liveHost struct{ *unwind.Unwinder }

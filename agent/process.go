@@ -47,9 +47,9 @@ func (a *Agent) processOf(loop kernelLoop) *process {
 	}
 	a.processes[loop.Program] = p
 
-	// If the process is slow to read, its short name stands in where that is enough to go by.
+	// If the process is slow to read, its short names stand in where they are enough to go by.
 	standIn := time.AfterFunc(readPatience, func() {
-		who := runtimes.Unread(id, loop.Name)
+		who := runtimes.Unread(id, loop.Name, p.host.ThreadNames()...)
 		a.locked(func() {
 			if p.who == nil && who.Runtime.Traits().Design != facts.Unknown && !a.options.filtered() {
 				a.introduce(p, who)
@@ -82,14 +82,11 @@ func (a *Agent) awaitReads() {
 			reads = append(reads, p.read)
 		}
 	})
-	deadline := time.After(readPatience)
-	for _, done := range reads {
-		select {
-		case <-done:
-		case <-deadline:
-			return
+	finishes(readPatience, func() {
+		for _, done := range reads {
+			<-done
 		}
-	}
+	})
 }
 
 // introduce gives a process its name, and lets its loops in.

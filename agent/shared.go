@@ -60,7 +60,6 @@ func (f *follower) shareIfNeeded() {
 		taker.loop.Fill(&counted, &pulse, 0)
 		shared.polls, shared.wakeups, shared.events = shared.polls+pulse.Polls, shared.wakeups+counted.Wakeups, shared.events+counted.Events
 		if taker.id == shared.id { // its row goes on as the poller's
-			taker.spin.End()
 			taker.remove()
 		} else {
 			taker.retire()

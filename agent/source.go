@@ -46,7 +46,7 @@ func (a *Agent) sumUp() {
 	for _, f := range a.followers {
 		f.retireIfDone()
 		if f.state == shown {
-			f.spin.Interrupt()
+			f.spin.Flush()
 			a.feed.End(f.snapshot(a.clock.Now())())
 		}
 	}

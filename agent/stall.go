@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"slices"
 	"time"
 
 	"github.com/loopscope/loopscope/agent/internal/sampler"
@@ -9,18 +10,22 @@ import (
 	"github.com/loopscope/loopscope/probes"
 )
 
-// calmAfter is how long after its last stall a loop's next one is urgent to sample.
-const calmAfter = 5 * time.Second
+const (
+	// calmAfter is how long after its last long stretch a loop's next one is urgent to sample.
+	calmAfter = 5 * time.Second
+	// mostSettled is how many stretches are remembered, in case the probes' account of one comes late.
+	mostSettled = 32
+)
 
 // stallWatch is what a follower knows of its loop's stalls.
 type stallWatch struct {
 	// stretches are the long ones that are being followed, by their start.
 	stretches map[probes.Time]*stretch
-	// settled is the start of the latest that needs no more following.
-	settled probes.Time
-	// lastEnd is when the latest stall ended.
-	lastEnd time.Time
-	tally   episode.Tally
+	// settled has the starts of the latest that need no more following.
+	settled []probes.Time
+	// lastSampled is when the latest had been followed to its end.
+	lastSampled time.Time
+	tally       episode.Tally
 }
 
 // isRaised reports whether the stretch with this start has been reported as a stall that goes on.
@@ -32,7 +37,7 @@ func (w *stallWatch) isRaised(start probes.Time) bool {
 // stretchIsLong has an open stretch followed to its end, unless that is being or has been done.
 func (f *follower) stretchIsLong(start probes.Time) {
 	w := &f.stalls
-	if !f.reports() || f.isOver() || w.stretches[start] != nil || start == w.settled {
+	if !f.reports() || f.isOver() || w.stretches[start] != nil || slices.Contains(w.settled, start) {
 		return
 	}
 	s := &stretch{follower: f, start: start, ended: make(chan probes.Notice, 1)}
@@ -43,7 +48,7 @@ func (f *follower) stretchIsLong(start probes.Time) {
 		})
 	}
 	request := sampler.Request{
-		Stacks: f.stacks(), TID: f.loop.TID, Urgent: time.Since(w.lastEnd) > calmAfter, ShowsLoopFrame: f.showsLoopFrame.Load,
+		Stacks: f.stacks(), TID: f.loop.TID, Urgent: time.Since(w.lastSampled) > calmAfter, ShowsLoopFrame: f.showsLoopFrame.Load,
 		Stretch: func() (seen probes.Stretch, open bool) {
 			f.agent.locked(func() { seen, open = f.loop.OpenStretch(start, f.agent.clock.Now()) })
 			return seen, open
@@ -64,9 +69,11 @@ func (f *follower) stretchIsLong(start probes.Time) {
 }
 
 func (f *follower) stretchFollowed(s *stretch, settled bool) {
-	delete(f.stalls.stretches, s.start)
+	w := &f.stalls
+	delete(w.stretches, s.start)
+	w.lastSampled = time.Now()
 	if settled {
-		f.stalls.settled = max(f.stalls.settled, s.start)
+		w.settled = append(w.settled[max(len(w.settled)+1-mostSettled, 0):], s.start)
 	} else if len(s.ended) > 0 {
 		f.stretchEnded(<-s.ended)
 	}
@@ -78,12 +85,14 @@ func (f *follower) stretchEnded(notice probes.Notice) {
 	s := f.stalls.stretches[notice.Stretch.Start]
 	switch {
 	case s != nil:
-		s.ended <- notice
+		if len(s.ended) == 0 { // never block under the lock
+			s.ended <- notice
+		}
 	case f.state < shown && len(f.early) < mostEarly:
 		f.early = append(f.early, notice)
 	case f.state < shown:
 		f.agent.drops.early++
-	case f.reports() && notice.Kind == probes.LongStretch && notice.Stretch.Start != f.stalls.settled:
+	case f.reports() && notice.Kind == probes.LongStretch && !slices.Contains(f.stalls.settled, notice.Stretch.Start):
 		// It came and went between two ticks, or before the loop was shown.
 		stall, e := episode.Episode{Publish: f.publishStall}, f.agent.stallEvent(&notice.Stretch)
 		e.StackNote = "the stall was over before the agent could look"
@@ -107,7 +116,6 @@ func (f *follower) publishStall(e instrument.Event) {
 	f.liveness = instrument.LiveStalled
 	if e.State == instrument.Ended {
 		f.libuv.Stalled(&e)
-		f.stalls.lastEnd = time.Now()
 		if !f.stalls.isRaised(f.loop.Pulse(0).BusySince) {
 			f.liveness = instrument.LiveRunning
 		}

@@ -38,23 +38,11 @@ type stretch struct {
 	raised bool
 }
 
-// follow sees the stretch through to its end. It reports false if that has come with nothing said
-// of it, by us or by the probes.
+// follow sees the stretch through to its end. It reports whether the stretch is settled: told as a
+// stall, or known to be none. If not, the probes' account may still come, and is then to be told.
 func (s *stretch) follow() (settled bool) {
 	f := s.follower
-	timer := time.NewTimer(0)
-	defer timer.Stop()
 	for {
-		select {
-		case notice := <-s.ended:
-			s.conclude(&notice)
-			return true
-		case <-f.over:
-			return s.awaitNotice()
-		case <-f.agent.stopping.Done():
-		case <-s.sampling.News:
-		case <-timer.C:
-		}
 		seen, open := f.loop.OpenStretch(s.start, f.agent.clock.Now())
 		if !open {
 			return s.awaitNotice()
@@ -70,7 +58,16 @@ func (s *stretch) follow() (settled bool) {
 		if !inLoop {
 			return true
 		}
-		timer.Reset(wait)
+		select {
+		case notice := <-s.ended:
+			s.conclude(&notice)
+			return true
+		case <-f.over:
+			return s.awaitNotice()
+		case <-f.agent.stopping.Done():
+		case <-s.sampling.News:
+		case <-time.After(wait):
+		}
 	}
 }
 
@@ -127,17 +124,21 @@ func (s *stretch) review() (wait time.Duration, inLoop bool) {
 		return 0, false
 	case !s.exceedsThreshold(&s.seen):
 		return threshold - length + time.Microsecond, true
-	case !s.isStall() && s.threadHasLeft():
-		s.stopAt(s.start)
-		return 0, false
 	}
 	s.follower.agent.locked(func() { s.checkPoller(found.Last) })
 	if s.follower.isOver() {
 		s.endStall()
 		return 0, false
 	}
-	if grace := threshold + sampleGrace - length; !s.isStall() && (grace > 0 && !found.Tried || found.Outside > 0) {
-		return max(grace, sampler.FirstGap), true
+	switch grace := threshold + sampleGrace - length; {
+	case s.isStall():
+	case grace > 0 && !found.Tried:
+		return grace, true
+	case found.Outside > 0: // the next sample will tell
+		return sampler.FirstGap, true
+	case s.threadHasLeft():
+		s.stopAt(s.start)
+		return 0, false
 	}
 	s.stall.Observe(s.describe())
 	return min(max(length/8, episode.NewsGap), time.Second), true
@@ -147,7 +148,11 @@ func (s *stretch) review() (wait time.Duration, inLoop bool) {
 func (s *stretch) threadHasLeft() bool {
 	f := s.follower
 	fd := f.loop.Pulse(0).FD
-	return f.process.host.Exiting(f.loop.TID) || fd >= 0 && f.process.host.PollerClosed(f.loop.TID, fd)
+	var left bool
+	known := finishes(readPatience, func() {
+		left = f.process.host.Exiting(f.loop.TID) || fd >= 0 && f.process.host.PollerClosed(f.loop.TID, fd)
+	})
+	return known && left
 }
 
 // checkPoller ends the loop if its thread has moved on to another poller, or shares its own.

@@ -76,13 +76,14 @@ type host interface {
 	io.Closer
 }
 
-// hostProcess has the methods of [proc.Process]. All but Stacks may block for as long as the
+// hostProcess has the methods of [proc.Process]. All but Stacks and ThreadNames may block for as long as the
 // process hangs, so none is called under the agent's lock.
 type hostProcess interface {
 	Name() string
 	Running(executable string) bool
 	Forked() bool
 	Threads() []int
+	ThreadNames() []string
 	Exiting(tid int) bool
 	Pollers() []int
 	PollerInUse(fd int) bool

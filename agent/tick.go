@@ -8,14 +8,9 @@ const slowestTick = 50 * time.Millisecond
 // keepTime reads every loop's pulse, often enough to meet each long stretch half-way to a stall,
 // and tidies up once a second.
 func (a *Agent) keepTime() {
-	timer := time.NewTimer(0)
+	timer := time.NewTimer(slowestTick)
 	defer timer.Stop()
 	for tidied := time.Now(); ; {
-		select {
-		case <-a.stopping.Done():
-			return
-		case <-timer.C:
-		}
 		a.locked(func() {
 			timer.Reset(a.tick())
 			if time.Since(tidied) >= time.Second {
@@ -24,6 +19,11 @@ func (a *Agent) keepTime() {
 				a.sweep()
 			}
 		})
+		select {
+		case <-a.stopping.Done():
+			return
+		case <-timer.C:
+		}
 	}
 }
 

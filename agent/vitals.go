@@ -36,6 +36,9 @@ func (f *follower) tick(now probes.Time, wall time.Time) time.Duration {
 	}
 	if pulse.Open >= f.judge.Threshold/2 {
 		f.stretchIsLong(pulse.BusySince)
+		if f.state == awaitingPolls && f.lookedAt != pulse.BusySince {
+			f.lookAtStackSoon()
+		}
 	}
 	return pulse.Open
 }

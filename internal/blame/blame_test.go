@@ -118,6 +118,31 @@ func TestOverloadNeedsMostTimeInCallbacksOfTheirOwn(t *testing.T) {
 	}
 }
 
+func TestSampleDoesNotAnswerForAGapBeforeIt(t *testing.T) {
+	var f fault
+	for i, ms := range []int{10, 10, 10, 10, 3000, 50, 50, 50} {
+		f.spend(ms, "cpu", "render:1")
+		f.Running(uint64(i/4), time.Unix(0, 0).Add(f.length))
+	}
+	if e := f.explain("cpu"); e.Overload {
+		t.Errorf("two callbacks: %s", e.Verdict())
+	}
+	if e := f.explain("sleep"); e.Stack != nil {
+		t.Errorf("a sleep that nobody saw: %s", e.Verdict())
+	}
+}
+
+func TestFullProfileTakesANewCulprit(t *testing.T) {
+	var f fault
+	for i := range 2 * mostEntries {
+		f.spend(1000, "cpu", fmt.Sprint("leaf", i, " walk:1"))
+	}
+	for range 1000 {
+		f.spend(1000, "cpu", "forever:2")
+	}
+	expect(t, f.explain("cpu"), "forever at app.js:2")
+}
+
 func TestProfileIsBoundedAndLosesNoCount(t *testing.T) {
 	const samples = 3000
 	explain := func(seed uint64) *instrument.Event {

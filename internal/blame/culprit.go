@@ -10,22 +10,25 @@ import (
 	"github.com/loopscope/loopscope/instrument"
 )
 
+// fewestToInfer is how many samples of a function it takes to blame it for what none of them showed.
+const fewestToInfer = 3
+
 // Explain adds what the samples say to an event that has its Cause and length, and perhaps its
 // Syscall: the stack to blame, the samples, what was waited for, and whether it was overload.
 func (p *Profile) Explain(e *instrument.Event) {
-	answerable := true
-	if witnesses := p.witnesses(e); len(witnesses) > 0 {
-		chief := chiefOf(witnesses, e.Syscall)
-		e.Stack, answerable = p.answerable(chief)
-		e.StackCut, e.StackNote = chief.Cut, chief.Note
-		if chief.Cut && chief.Note == "" {
-			e.StackNote = fmt.Sprintf("only the innermost %d frames are kept", len(chief.Stack))
+	hasCulprit := true
+	if candidates := p.explaining(e); len(candidates) > 0 {
+		chosen := representative(candidates, e.Syscall)
+		e.Stack, hasCulprit = p.fromCulprit(chosen)
+		e.StackCut, e.StackNote = chosen.Cut, chosen.Reason
+		if chosen.Cut && chosen.Reason == "" {
+			e.StackNote = fmt.Sprintf("only the innermost %d frames are kept", len(chosen.Stack))
 		}
-		e.StackNote = strings.Trim(e.StackNote+"; "+chief.LineNote, "; ")
-		if chief.Cause == e.Cause && e.Cause != instrument.CauseGC {
-			e.Syscall = cmp.Or(e.Syscall, chief.Syscall)
-			if e.Syscall == chief.Syscall {
-				e.Target = chief.Target
+		e.StackNote = strings.Trim(e.StackNote+"; "+chosen.Note, "; ")
+		if chosen.Cause == e.Cause && e.Cause != instrument.CauseGC {
+			e.Syscall = cmp.Or(e.Syscall, chosen.Syscall)
+			if e.Syscall == chosen.Syscall {
+				e.Target = chosen.Target
 			}
 		}
 	} else if p.count > 0 {
@@ -36,20 +39,20 @@ func (p *Profile) Explain(e *instrument.Event) {
 	// A thread that was denied the CPU has a culprit only if its code took long too.
 	blamed := e.Culprit() != nil && e.Cause != instrument.CauseGC
 	computing := e.Cause == instrument.CauseCPU || blamed && e.Cause.DeniesCPU()
-	e.Overload = computing && p.callbacks.many() || blamed && !answerable
+	e.Overload = computing && p.callbacks.many() || blamed && !hasCulprit
 }
 
-// witnesses returns the entries that may explain an event's cause. Code that was seen doing
+// explaining returns the entries that may explain an event's cause. Code that was seen doing
 // something else does not, unless the time can have been spent nowhere else.
-func (p *Profile) witnesses(e *instrument.Event) []*entry {
+func (p *Profile) explaining(e *instrument.Event) []*entry {
 	if shown := filter(p.entries, func(s *entry) bool { return s.Cause == e.Cause }); len(shown) > 0 {
 		return shown
 	}
 	if !e.Cause.ShowsOnStack() {
 		return p.entries
 	}
-	function, weight := heaviest(p.entries, functionOf)
-	if 2*weight > e.Duration() {
+	function := heaviest(p.entries, functionOf)
+	if count, weight := sum(function); count >= fewestToInfer && 2*weight > e.Duration() {
 		return function
 	}
 	return filter(p.entries, func(s *entry) bool { return s.Cause == instrument.CauseUnknown })
@@ -57,31 +60,30 @@ func (p *Profile) witnesses(e *instrument.Event) []*entry {
 
 func functionOf(s *entry) [2]string { return [2]string{s.culprit().Function, s.culprit().File} }
 
-// chiefOf returns the entry that stands for the rest: the function with most time, then its line
+// representative returns the entry that stands for the rest: the function with most time, then its line
 // with most, then its stack. Going by whole stacks alone would let a small job that always looks
 // the same outweigh a large one that recurses or has many callees.
-func chiefOf(entries []*entry, syscall string) *entry {
+func representative(entries []*entry, syscall string) *entry {
 	entries = prefer(entries, func(s *entry) bool { return s.Syscall == syscall || syscall == "" })
 	// A sample that ends before any of the user's code says nothing of who is to blame.
-	entries = prefer(entries, func(s *entry) bool { return s.Note == "" || s.culprit().User })
-	entries, _ = heaviest(entries, functionOf)
-	entries, _ = heaviest(entries, func(s *entry) int { return s.culprit().Line })
-	entries = prefer(entries, func(s *entry) bool { return s.Note == "" })
+	entries = prefer(entries, func(s *entry) bool { return s.Reason == "" || s.culprit().User })
+	entries = heaviest(entries, functionOf)
+	entries = heaviest(entries, func(s *entry) int { return s.culprit().Line })
+	entries = prefer(entries, func(s *entry) bool { return s.Reason == "" })
 	entries = prefer(entries, func(s *entry) bool { return s.Target != "" })
-	entries, _ = heaviest(entries, func(s *entry) *entry { return s })
-	return entries[0]
+	return heaviest(entries, func(s *entry) *entry { return s })[0]
 }
 
-// answerable returns the chief's stack from the innermost frame that can answer for the fault:
+// fromCulprit returns an entry's stack from the innermost frame that can answer for the fault:
 // a function of the user's that was on the stack for a third of the time. Of twenty equal helpers
 // that is none, but their caller. It reports false if there is no such frame.
-func (p *Profile) answerable(chief *entry) ([]instrument.Frame, bool) {
-	peers := filter(p.entries, func(s *entry) bool { return s.Cause == chief.Cause && s.Note == "" && !s.Cut && s.culprit().User })
+func (p *Profile) fromCulprit(chosen *entry) ([]instrument.Frame, bool) {
+	peers := filter(p.entries, func(s *entry) bool { return s.Cause == chosen.Cause && s.Reason == "" && !s.Cut && s.culprit().User })
 	count, whole := sum(peers)
-	if count < fewestForOverload || !slices.Contains(peers, chief) {
-		return chief.Stack, true
+	if count < fewestForOverload || !slices.Contains(peers, chosen) {
+		return chosen.Stack, true
 	}
-	for i, frame := range chief.Stack {
+	for i, frame := range chosen.Stack {
 		if !frame.User {
 			continue
 		}
@@ -90,13 +92,13 @@ func (p *Profile) answerable(chief *entry) ([]instrument.Frame, bool) {
 		}))
 		switch {
 		case 3*part < whole:
-		case frame == chief.culprit():
-			return chief.Stack, true
+		case frame == chosen.culprit():
+			return chosen.Stack, true
 		default:
-			return chief.Stack[i:], true
+			return chosen.Stack[i:], true
 		}
 	}
-	return chief.Stack, false
+	return chosen.Stack, false
 }
 
 func sum(entries []*entry) (count int, weight time.Duration) {
@@ -118,8 +120,8 @@ func prefer(entries []*entry, test func(*entry) bool) []*entry {
 	return entries
 }
 
-// heaviest returns the entries that share the key with the most weight, and that weight.
-func heaviest[K comparable](entries []*entry, key func(*entry) K) ([]*entry, time.Duration) {
+// heaviest returns the entries that share the key with the most weight.
+func heaviest[K comparable](entries []*entry, key func(*entry) K) []*entry {
 	weights := map[K]time.Duration{}
 	var best K
 	for _, s := range entries {
@@ -129,5 +131,5 @@ func heaviest[K comparable](entries []*entry, key func(*entry) K) ([]*entry, tim
 			best = k
 		}
 	}
-	return filter(entries, func(s *entry) bool { return key(s) == best }), weights[best]
+	return filter(entries, func(s *entry) bool { return key(s) == best })
 }

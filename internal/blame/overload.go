@@ -8,7 +8,7 @@ const fewestForOverload, recentLooks = 5, 64
 // callbacks holds which callback each recent look found running.
 type callbacks struct {
 	looks []look
-	last  time.Time
+	scale scale
 }
 
 type look struct {
@@ -20,10 +20,11 @@ type look struct {
 // and mostly differs between two. It needs no stack, so it may be called more often than Add.
 func (p *Profile) Running(callback uint64, at time.Time) {
 	c := &p.callbacks
-	c.looks = append(c.looks[max(len(c.looks)+1-recentLooks, 0):], look{callback, weigh(&c.last, at)})
+	c.looks = append(c.looks[max(len(c.looks)+1-recentLooks, 0):], look{callback, c.scale.weigh(at)})
 }
 
-// many reports whether, for three quarters of the time, a look found a callback that none had before.
+// many reports whether, three looks in four, standing for as much of the time, each found a callback
+// that none had before.
 func (c *callbacks) many() bool {
 	var fresh, whole time.Duration
 	seen := map[uint64]bool{}
@@ -33,5 +34,5 @@ func (c *callbacks) many() bool {
 		}
 		seen[l.callback], whole = true, whole+l.weight
 	}
-	return len(c.looks) >= fewestForOverload && 4*fresh >= 3*whole
+	return len(c.looks) >= fewestForOverload && 4*len(seen) >= 3*len(c.looks) && 4*fresh >= 3*whole
 }

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// A sample stands for the time since the one before, within these bounds.
-	leastWeight, mostWeight = 10 * time.Millisecond, 5 * time.Second
+	// A sample stands for the time since the one before, and for at least leastWeight. A gap of
+	// over longestGap, and over a quarter of all that came before, is time that nobody watched.
+	leastWeight, longestGap = 10 * time.Millisecond, 100 * time.Millisecond
 	// mostEntries bounds the different samples that a profile keeps.
 	mostEntries = 128
 	// An event lists at most so many stacks, and so many frames in all. The rest are counted together.
@@ -26,11 +27,11 @@ const (
 type Sample struct {
 	// Stack is innermost first, with User set on the frames that may be blamed.
 	Stack []instrument.Frame
-	// Cut says that outer frames are left out, and Note why other frames are missing.
-	Cut  bool
+	// Cut says that outer frames are left out, and Reason why other frames are missing.
+	Cut    bool
+	Reason string
+	// Note says why frames that are there lack names or lines. It has no bearing on blame.
 	Note string
-	// LineNote says why frames that are there lack names or lines. It has no bearing on blame.
-	LineNote string
 	Activity
 }
 
@@ -60,17 +61,23 @@ func (e *entry) culprit() instrument.Frame {
 type Profile struct {
 	entries   []*entry
 	count     int
-	last      time.Time
+	scale     scale
 	callbacks callbacks
 }
 
-// weigh returns the time that a look at the moment now stands for, and makes that the last.
-func weigh(last *time.Time, now time.Time) time.Duration {
+// scale weighs a series of looks.
+type scale struct {
+	last  time.Time
+	total time.Duration
+}
+
+// weigh returns the time that the next look stands for.
+func (s *scale) weigh(now time.Time) time.Duration {
 	weight := leastWeight
-	if !last.IsZero() {
-		weight = min(max(now.Sub(*last), leastWeight), mostWeight)
+	if !s.last.IsZero() {
+		weight = min(max(now.Sub(s.last), leastWeight), max(longestGap, s.total/4))
 	}
-	*last = now
+	s.last, s.total = now, s.total+weight
 	return weight
 }
 
@@ -79,19 +86,17 @@ func (p *Profile) Len() int { return p.count }
 
 // Add takes a sample, which must not be changed afterwards, and returns the time that it stands for.
 func (p *Profile) Add(s Sample, taken time.Time) time.Duration {
-	added := entry{Sample: s, count: 1, weight: weigh(&p.last, taken)}
-	p.count++
 	i := slices.IndexFunc(p.entries, func(e *entry) bool { return e.Activity == s.Activity && slices.Equal(e.Stack, s.Stack) })
-	if i >= 0 {
-		p.entries[i].count++
-		p.entries[i].weight += added.weight
-		return added.weight
+	if i < 0 {
+		if len(p.entries) == mostEntries {
+			p.dropLightest()
+		}
+		i, p.entries = len(p.entries), append(p.entries, &entry{Sample: s})
 	}
-	p.entries = append(p.entries, &added)
-	weight := added.weight
-	if len(p.entries) > mostEntries {
-		p.dropLightest()
-	}
+	weight := p.scale.weigh(taken)
+	p.count++
+	p.entries[i].count++
+	p.entries[i].weight += weight
 	return weight
 }
 

@@ -2,8 +2,11 @@
 package budget
 
 import (
+	"runtime"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Budget is a token bucket, kept as a debt of time. Whoever uses it chooses how much debt each
@@ -26,4 +29,16 @@ func (b *Budget) Owed() time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return max(time.Until(b.repaid), 0)
+}
+
+// CPU does some work, and returns the CPU time that it took. Unlike the time that passes, that does
+// not grow when the work is preempted or blocks.
+func CPU(work func()) time.Duration {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var before, after unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &before) // every supported system has this clock
+	work()
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &after)
+	return time.Duration(after.Nano() - before.Nano())
 }

@@ -36,15 +36,14 @@ func (p *Episode) Open() *instrument.Event { return p.seen }
 func (p *Episode) Observe(e instrument.Event) {
 	p.note(e)
 	if p.told == nil || isNews(p.told, p.seen) {
-		p.Report(e)
+		p.Flush()
 	}
 }
 
 // Report is Observe, but reports the fault whether or not there is news.
 func (p *Episode) Report(e instrument.Event) {
 	p.note(e)
-	p.told = p.seen
-	p.Publish(*p.told)
+	p.Flush()
 }
 
 // Conclude ends the fault as e describes it. It need not have been observed before.
@@ -62,11 +61,12 @@ func (p *Episode) End() {
 	}
 }
 
-// Interrupt reports the fault under way, if there is one, with the length that it has reached.
-// Call it when the watching stops.
-func (p *Episode) Interrupt() {
+// Flush reports the fault under way, if there is one, as it was last observed. Call it when
+// the watching stops, so that the fault is told with the length that it has reached.
+func (p *Episode) Flush() {
 	if p.seen != nil {
-		p.Report(*p.seen)
+		p.told = p.seen
+		p.Publish(*p.told)
 	}
 }
 

@@ -34,14 +34,14 @@ func TestOnlyNewsIsReported(t *testing.T) {
 		ids[e.ID] = e.Start
 	}}
 	p.End()
-	p.Interrupt()
+	p.Flush()
 	p.Observe(stall("a", "", 101, 0))
 	p.Observe(stall("a", "parse", 110, 1)) // a first stack
 	p.Observe(stall("a", "render", 200, 1))
 	for ms := 220.0; ms < 200_000; ms += 20 {
 		p.Observe(stall("a", "render", ms, 1))
 	}
-	p.Interrupt()
+	p.Flush()
 	p.End()
 	p.Conclude(stall("a", "", 150, 0))
 
@@ -146,6 +146,46 @@ func TestStormHidesNoOtherLoopAndNoHang(t *testing.T) {
 			t.Errorf("closing left %d stalls told", r.stalls)
 		}
 	})
+}
+
+func TestStormOfLongStallsHidesNoCalmLoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var feed Feed
+		r := read(&feed)
+		for round := range 200 {
+			for loop := range 20 {
+				p := publisher(&feed)
+				p.Observe(stall(fmt.Sprint(loop), fmt.Sprint("f", round), 1000, 100))
+				p.Conclude(stall(fmt.Sprint(loop), fmt.Sprint("f", round), 1500, 100))
+				time.Sleep(75 * time.Millisecond)
+			}
+			if round%20 == 19 {
+				calm := publisher(&feed)
+				calm.Observe(stall("calm", "f", 120, 100))
+				synctest.Wait()
+				if e := r.latest[calm.Open().ID]; e == nil || len(e.Stack) != 100 {
+					t.Fatalf("after %d rounds the calm loop was reported as %+v", round, e)
+				}
+				calm.End()
+			}
+		}
+		feed.Close()
+	})
+}
+
+func TestStallThatIsOpenInAStormIsToldWhenTheWatchingStops(t *testing.T) {
+	var feed Feed
+	r, p := read(&feed), publisher(&feed)
+	for range 2 * loopBurst {
+		p.Conclude(stall("a", "f", 120, 1))
+	}
+	p.Observe(stall("a", "f", 900, 1))
+	feed.End(&instrument.Snapshot{Identity: instrument.Identity{Loop: "a"}})
+	feed.Close()
+	<-r.done
+	if e := r.latest[p.Open().ID]; e == nil || e.State != instrument.Ongoing {
+		t.Errorf("it was told as %+v", e)
+	}
 }
 
 func TestFoldNeverBlamesOneCulpritForAnothersTime(t *testing.T) {

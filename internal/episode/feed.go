@@ -21,12 +21,14 @@ const (
 	megabyte     = 1_000_000 * perByte
 	stormingDebt = 2 * megabyte
 	foldDebt     = 3 * megabyte
+	longDebt     = 7 * megabyte / 2
 	calmDebt     = 4 * megabyte
 	// mostDebt bounds how long a storm is felt after it has ended.
 	mostDebt = 5 * megabyte
 
-	// An event that is long counts as a calm loop's, and a hang is never folded.
-	long, hang = time.Second, 10 * time.Second
+	// An event that is longEvent long is not held to its loop's allowance, and one that is
+	// neverFolded long not to any.
+	longEvent, neverFolded = time.Second, 10 * time.Second
 )
 
 // Feed sends reports to subscribers, and bounds them for each loop and for all together. What
@@ -38,8 +40,9 @@ type Feed struct {
 
 	mu    sync.Mutex
 	loops map[string]*loop
-	// open holds the events that were sent as ongoing, whose ends must therefore be sent too.
-	open    map[string]bool
+	// open holds the events that were sent as ongoing, whose ends must therefore be sent too, each
+	// with the debt below which its reports are sent whole.
+	open    map[string]time.Duration
 	flusher *time.Timer
 	trimmed uint64
 }
@@ -49,10 +52,23 @@ type loop struct {
 	events budget.Budget
 	folds  map[string]*fold
 	folded time.Time
+	// withheld has the latest report of each event that goes on and has not been sent.
+	withheld map[string]instrument.Event
 }
 
-func (l *loop) calm() bool {
-	return l.events.Owed() < calmBurst*loopRefill && time.Since(l.folded) > 2*flushEvery
+func (l *loop) hasAllowance() bool { return l.events.Owed() <= (loopBurst-1)*loopRefill }
+
+// limit returns the debt below which a new event of the loop is sent by itself.
+func (l *loop) limit(e *instrument.Event) time.Duration {
+	switch {
+	case l.events.Owed() < calmBurst*loopRefill && time.Since(l.folded) > 2*flushEvery:
+		return calmDebt
+	case e.Duration() >= longEvent:
+		return longDebt
+	case l.hasAllowance():
+		return stormingDebt
+	}
+	return 0
 }
 
 // Subscribe starts a subscription that holds up to buffer notices.
@@ -72,42 +88,39 @@ func (f *Feed) Publish(e instrument.Event) *instrument.Event {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.loops == nil {
-		f.loops, f.open = map[string]*loop{}, map[string]bool{}
+		f.loops, f.open = map[string]*loop{}, map[string]time.Duration{}
 	}
 	l := f.loops[e.Loop]
 	if l == nil {
-		l = &loop{folds: map[string]*fold{}}
+		l = &loop{folds: map[string]*fold{}, withheld: map[string]instrument.Event{}}
 		f.loops[e.Loop] = l
 	}
 
-	if !f.admits(l, &e) {
+	delete(l.withheld, e.ID)
+	limit, open := f.open[e.ID]
+	if !open {
+		limit = l.limit(&e)
+	}
+	if due := e.Duration() >= neverFolded || open && e.State == instrument.Ended; !due && f.output.Owed() >= limit {
 		e.Seal(time.Now())
 		if e.State == instrument.Ended {
 			f.fold(l, e)
+		} else {
+			l.withheld[e.ID] = e
 		}
 		return &e
 	}
-	if !f.open[e.ID] && e.Duration() < long {
+
+	if !open && l.hasAllowance() {
 		l.events.Spend(loopRefill)
 	}
+	limit = max(limit, longDebt) // what has been let through is worth telling whole
 	if e.State == instrument.Ongoing {
-		f.open[e.ID] = true
+		f.open[e.ID] = limit
 	} else {
 		delete(f.open, e.ID)
 	}
-	return f.send(e, calmDebt)
-}
-
-// admits reports whether e is to be sent now, by itself.
-func (f *Feed) admits(l *loop, e *instrument.Event) bool {
-	switch {
-	case e.Duration() >= hang, f.open[e.ID] && e.State == instrument.Ended:
-		return true
-	case e.Duration() >= long, f.open[e.ID], l.calm():
-		return f.output.Owed() < calmDebt
-	default:
-		return f.output.Owed() < stormingDebt && l.events.Owed() <= (loopBurst-1)*loopRefill
-	}
+	return f.send(e, limit)
 }
 
 // send sends e: whole if less than a given debt is owed, and otherwise in brief.
@@ -120,12 +133,15 @@ func (f *Feed) send(e instrument.Event, wholeBelow time.Duration) *instrument.Ev
 	return f.out.Publish(e)
 }
 
-// End sends a loop's folds, and then its last snapshot.
+// End sends a loop's folds and what it has open, and then its last snapshot.
 func (f *Feed) End(last *instrument.Snapshot) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if l := f.loops[last.Loop]; l != nil {
 		f.flush(always, l)
+		for _, e := range l.withheld {
+			f.send(e, foldDebt)
+		}
 		delete(f.loops, last.Loop)
 	}
 	f.out.End(last)

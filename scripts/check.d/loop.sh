@@ -7,7 +7,7 @@ for target in darwin/arm64 freebsd/amd64 illumos/amd64; do
 done
 
 if go list -deps -f '{{if not .Standard}}{{.ImportPath}}{{end}}' ./loop |
-  grep -vE '^(golang.org/x/sys/unix|github.com/loopscope/loopscope/(instrument|internal/(record|episode|blame)|loop(/.*)?))$'; then
+  grep -vE '^(golang.org/x/sys/unix|github.com/loopscope/loopscope/(instrument|internal/(record|episode|blame|budget|filename)|loop(/.*)?))$'; then
   echo "package loop must not depend on these" >&2
   exit 1
 fi

@@ -125,7 +125,8 @@ func (p *Process) searchOnce(tries map[uint64]int) {
 		tries[inode]++
 		if view := views[inode]; view != nil {
 			tries[inode] = mostTries
-			if err = p.add(view); err == nil {
+			err = p.add(view)
+			if err == nil {
 				continue
 			}
 			_ = view.Close() // it was mapped
@@ -149,7 +150,8 @@ func (p *Process) add(view *record.View) error {
 		return errors.New("there is no room for it")
 	}
 	if len(p.loops) == 0 {
-		if started := w.Spawn(p.follow); !started {
+		started := w.Spawn(p.follow)
+		if !started {
 			return context.Canceled
 		}
 	}

@@ -23,12 +23,12 @@ type loop struct {
 	judge    instrument.Judge
 	reading  instrument.Reading
 	liveness instrument.Liveness
-	// frozenSince is zero unless the process is frozen, and thawed says that it has been seen not to be.
+	// frozenSince is zero unless the process is frozen, and seenRunning says that it has been seen not to be.
 	frozenSince time.Time
-	thawed      bool
+	seenRunning bool
 
-	// early is the loop's last report of a stall that was not yet one by the agent's threshold.
-	early  instrument.Event
+	// short is the loop's last report of a stall that was not yet one by the agent's threshold.
+	short  instrument.Event
 	faults map[instrument.EventType]*fault
 	stalls episode.Tally
 }
@@ -70,7 +70,7 @@ func (l *loop) observe(allowance *int, frozen bool) bool {
 	l.reading = l.view.Reading(l.view.Now(), time.Now())
 	switch {
 	case !frozen:
-		l.frozenSince, l.thawed = time.Time{}, true
+		l.frozenSince, l.seenRunning = time.Time{}, true
 	case l.frozenSince.IsZero():
 		l.frozenSince = l.reading.Time
 	}
@@ -104,7 +104,7 @@ func (l *loop) relay(e instrument.Event) {
 	switch open := f.Open(); {
 	case open != nil && f.theirID == e.ID:
 	case e.Type == instrument.Stall && !instrument.Stalled(e.Duration(), l.watcher.Threshold):
-		l.early = e
+		l.short = e
 		return
 	case beforeWatching || told:
 		return
@@ -142,12 +142,12 @@ func (l *loop) raise(held time.Duration) {
 		e = *f.Open()
 	case f.Open() != nil, f.lastEnd.Sub(start) > held/2: // the loop has told of it
 		return
-	case l.early.State == instrument.Ongoing && sameStart(l.early.Start, start):
-		e, f.theirID = l.early, l.early.ID
+	case l.short.State == instrument.Ongoing && sameStart(l.short.Start, start):
+		e, f.theirID = l.short, l.short.ID
 	}
 	e.DurationMS, e.Phase = instrument.Ms(l.reading.Time.Sub(e.Start)), l.view.Counters.CurrentPhase()
 	if !l.frozenSince.IsZero() {
-		e.Cause, e.BeganBeforeAttach = instrument.CauseStopped, !l.thawed && held > l.reading.Open
+		e.Cause, e.BeganBeforeAttach = instrument.CauseStopped, !l.seenRunning && held > l.reading.Open
 	}
 	f.Observe(e)
 }
@@ -172,7 +172,7 @@ func (l *loop) sumUp(ended bool) {
 		if ended {
 			f.End()
 		}
-		f.Interrupt()
+		f.Flush()
 	}
 }
 

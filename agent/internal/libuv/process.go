@@ -70,11 +70,7 @@ func (p *process) sleep(d time.Duration) {
 	}
 }
 
-func (p *process) start(open func() (*unwind.Process, error)) {
-	stacks, err := open()
-	if err != nil {
-		return
-	}
+func (p *process) start(stacks *unwind.Process) {
 	p.stacks = stacks
 	p.findLibrary()
 	p.unsettled.Store(p.library != nil)

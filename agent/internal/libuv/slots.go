@@ -2,14 +2,11 @@ package libuv
 
 import (
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-	"golang.org/x/time/rate"
-
+	"github.com/loopscope/loopscope/internal/budget"
 	"github.com/loopscope/loopscope/probes/uprobes"
 )
 
@@ -84,34 +81,19 @@ func (s *probeSlots) take(alive context.Context) (*uprobes.Window, error) {
 
 // attachBudget bounds the CPU time that the agent spends attaching and detaching. Each takes longer
 // the more processes have the file mapped, so it is measured.
-type attachBudget struct{ microseconds *rate.Limiter }
+type attachBudget struct{ budget.Budget }
 
 const (
-	attachShare   = 0.002
+	// It may take one part in attachShare of a core, and save up attachSavings.
+	attachShare   = 500
 	attachSavings = 100 * time.Millisecond
 	// windowOverhead is a rough price for the rest of a window's work: waking up, and adding up.
 	windowOverhead = 200 * time.Microsecond
 )
 
-func newAttachBudget() *attachBudget {
-	return &attachBudget{rate.NewLimiter(attachShare*1e6, int(attachSavings.Microseconds()))}
-}
-
 func (b *attachBudget) charge(work func()) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	before := threadTime()
-	work()
-	b.microseconds.ReserveN(time.Now(), int(min(threadTime()-before+windowOverhead, attachSavings).Microseconds()))
+	b.Spend(attachShare * min(budget.CPU(work)+windowOverhead, attachSavings))
 }
 
 // debt returns how long it is until the budget is out of the red.
-func (b *attachBudget) debt() time.Duration {
-	return time.Duration(max(-b.microseconds.Tokens(), 0)/attachShare) * time.Microsecond
-}
-
-func threadTime() time.Duration {
-	var t unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &t) // every kernel has this clock
-	return time.Duration(t.Nano())
-}
+func (b *attachBudget) debt() time.Duration { return max(b.Owed()-attachShare*attachSavings, 0) }

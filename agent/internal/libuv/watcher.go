@@ -35,13 +35,13 @@ type Options struct {
 }
 
 // Watcher watches the libuv of any number of processes. Its methods and those of its loops must
-// be called one at a time. None but Close blocks.
+// be called one at a time, but for [Loop.Fill]. None but Close blocks.
 type Watcher struct {
 	options Options
 	// programs loads the uprobes on first use, and fills the probe slots.
 	programs     func() (*uprobes.Programs, error)
 	jobs, phases *probeSlots
-	attachBudget *attachBudget
+	attachBudget attachBudget
 	// These bound the reading of all pools together: looks between rounds, jobs read from queues,
 	// and stacks of workers.
 	closeLooks, walking, sampling *rate.Limiter
@@ -61,7 +61,7 @@ type Watcher struct {
 func New(options Options) *Watcher {
 	w := &Watcher{
 		options: options, processes: map[probes.Program]*process{},
-		jobs: newProbeSlots(), phases: newProbeSlots(), attachBudget: newAttachBudget(),
+		jobs: newProbeSlots(), phases: newProbeSlots(),
 		closeLooks: rate.NewLimiter(100, 1000), walking: rate.NewLimiter(2000, 2*decode.MaxDepth), sampling: rate.NewLimiter(10, 400),
 	}
 	w.stopping, w.stop = context.WithCancel(context.Background())
@@ -80,9 +80,9 @@ func New(options Options) *Watcher {
 }
 
 // Join takes up a loop, which need not be libuv's. The caller must not release it before
-// [Loop.Leave] or [Watcher.Stop]. open opens its process, and may block. embedder is the
-// process's runtime if that is built on libuv, and otherwise nil.
-func (w *Watcher) Join(base *probes.Loop, id instrument.Identity, open func() (*unwind.Process, error), embedder decode.Embedder) *Loop {
+// [Loop.Leave] or [Watcher.Stop]. embedder is the process's runtime
+// if that is built on libuv, and otherwise nil.
+func (w *Watcher) Join(base *probes.Loop, id instrument.Identity, stacks *unwind.Process, embedder decode.Embedder) *Loop {
 	if w.stopping.Err() != nil {
 		return nil
 	}
@@ -95,7 +95,7 @@ func (w *Watcher) Join(base *probes.Loop, id instrument.Identity, open func() (*
 	l := &Loop{process: p, base: base, identity: id}
 	p.locked(func() { p.loops = append(p.loops, l) })
 	if first {
-		go p.start(open)
+		go p.start(stacks)
 		if embedder != nil { // it has libuv, so the uprobes can load while its symbols are read
 			w.probers.Go(func() { _, _ = w.programs() })
 		}

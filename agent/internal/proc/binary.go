@@ -114,6 +114,7 @@ func (b *Binary) Ask(text string, answer func(*object.File) string) string {
 	once := sync.OnceValue(func() string {
 		file, err := b.parsed()
 		if err != nil {
+			answers.Remove(question{b.id, text}) // the file may be readable next time
 			return ""
 		}
 		return answer(file)

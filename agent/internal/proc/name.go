@@ -39,17 +39,24 @@ func (p Process) Describe(id *instrument.Identity, syntax *ScriptSyntax) {
 	readContainer(id, strings.Split(p.Read("cgroup"), "\n"))
 }
 
-// ProgramNames returns what the process's program may be called, the likeliest first. Without the
-// right to see its executable, that is what it was started by and what its first threads are
-// called: a program can rename itself, but seldom renames all of those.
-func (p Process) ProgramNames() []string {
+// ProgramName returns the name of the process's executable. Without the right to see that, it
+// returns the name that the program was started by.
+func (p Process) ProgramName() string {
 	if executable := p.Executable(); executable != "" {
-		return []string{path.Base(executable)}
+		return path.Base(executable)
 	}
-	const mostThreads = 8
-	names, threads := []string{programName(p.readList("cmdline"), "")}, p.Threads()
-	for _, tid := range threads[:min(len(threads), mostThreads)] {
+	return programName(p.readList("cmdline"), "")
+}
+
+// ThreadNames returns the short names of the first few threads. It needs no right, and none of
+// the process's memory.
+func (p Process) ThreadNames() (names []string) {
+	const most = 8
+	for tid := range numbered(p.Path("task")) {
 		names = append(names, firstWord(p.Read(fmt.Sprintf("task/%d/comm", tid))))
+		if len(names) == most {
+			break
+		}
 	}
 	return names
 }

@@ -73,7 +73,11 @@ func Identify(p proc.Process, name string) *Process {
 	who.Executable = p.Executable()
 	who.Runtime, who.RuntimeVersion = recognize(program)
 	if who.Runtime == nil {
-		who.Runtime = named(p.ProgramNames()...)
+		var threads []string
+		if who.Executable == "" { // a program can rename itself, but seldom renames all its threads
+			threads = p.ThreadNames()
+		}
+		who.Runtime = named(p.ProgramName(), threads...)
 	}
 	who.Identity.Runtime = who.Runtime.Traits().Name
 	p.Describe(&who.Identity, who.Runtime.Traits().Script)
@@ -83,10 +87,10 @@ func Identify(p proc.Process, name string) *Process {
 	return who
 }
 
-// Unread returns what can be said of a process from its short name alone.
-func Unread(p proc.Process, name string) *Process {
+// Unread returns what can be said of a process from its short name and those of its threads alone.
+func Unread(p proc.Process, name string, threads ...string) *Process {
 	who := &Process{Identity: p.Unread(name)}
-	who.Runtime = named(who.Service)
+	who.Runtime = named(who.Service, threads...)
 	who.Identity.Runtime = who.Runtime.Traits().Name
 	return who
 }
@@ -100,11 +104,11 @@ func recognize(program *proc.Program) (Runtime, string) {
 	return nil, ""
 }
 
-// named returns the runtime that the first of the names gives away.
-func named(names ...string) Runtime {
-	for _, name := range names {
+// named returns the runtime that a program's name gives away, or else one of its threads' does.
+func named(program string, threads ...string) Runtime {
+	for _, name := range append([]string{strings.TrimRight(program, "0123456789.")}, threads...) {
 		for _, runtime := range table {
-			if slices.Contains(runtime.Traits().Programs, strings.TrimRight(name, "0123456789.")) {
+			if slices.Contains(runtime.Traits().Programs, name) {
 				return runtime
 			}
 		}

@@ -42,7 +42,7 @@ func (v *evidence) add(o Observation) {
 	if o.Phase != instrument.NoPhase {
 		v.phases[o.Phase] += weight
 	}
-	if o.Note == "" && o.Cause != instrument.CauseGC { // a collection moves what tells callbacks apart
+	if o.Reason == "" && o.Cause != instrument.CauseGC { // a collection moves what tells callbacks apart
 		v.profile.Running(o.Callback, o.Taken)
 	}
 }

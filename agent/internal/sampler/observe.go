@@ -101,7 +101,7 @@ func (t liveThread) Observe(wanted func() bool) (Observation, error) {
 func read(s *unwind.Sample) Observation {
 	runtime := runtimes.Of(s)
 	o := Observation{
-		Sample: blame.Sample{Stack: runtimes.Suspects(s), Cut: s.Cut, Note: s.Reason, LineNote: s.Note},
+		Sample: blame.Sample{Stack: runtimes.Suspects(s), Cut: s.Cut, Reason: s.Reason, Note: s.Note},
 		Place:  runtime.Locate(s), Phase: decode.PhaseOf(s.Native), Callback: runtime.Callback(s),
 	}
 	switch {

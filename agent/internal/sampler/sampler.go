@@ -5,12 +5,9 @@ package sampler
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/loopscope/loopscope/agent/internal/runtimes/facts"
 	"github.com/loopscope/loopscope/agent/internal/unwind"
@@ -39,12 +36,18 @@ const (
 	longStretch = time.Second
 )
 
-var errBudget = errors.New("the budget for sampling stacks is spent")
+var (
+	errBudget = errors.New("the budget for sampling stacks is spent")
+	errHung   = errors.New("an earlier sample still waits for the process's memory or files")
+)
 
 // Service takes samples. The zero value is ready, and safe for concurrent use.
 type Service struct {
 	budget  budget.Budget
 	refused atomic.Uint64
+	// observing holds the threads that are being sampled. A read that hangs keeps a thread of the
+	// agent's, so none is sampled twice at once.
+	observing sync.Map
 }
 
 // Refused returns how many samples the budget did not allow.
@@ -54,7 +57,7 @@ func (s *Service) Refused() uint64 { return s.refused.Load() }
 type Request struct {
 	Stacks Stacks
 	TID    int
-	// Urgent says that the loop has been healthy until now.
+	// Urgent says that the loop has not asked for samples lately.
 	Urgent bool
 	// Stretch returns the busy stretch so far, or false if the thread is not in one that is wanted.
 	Stretch func() (probes.Stretch, bool)
@@ -105,14 +108,15 @@ func (s *Session) run(ctx context.Context) {
 	var naming time.Duration // the least so far, since the first loads tables and any may be preempted
 	for taken := 0; ctx.Err() == nil; {
 		stretch, _ := s.request.Stretch()
-		if s.service.budget.Owed() < s.allowedDebt(taken, stretch.Length()) {
-			if took := s.sample(thread); taken == 1 || took < naming {
+		if s.service.budget.Owed() >= s.allowedDebt(taken, stretch.Length()) {
+			s.service.refused.Add(1)
+			s.learn(Observation{}, stretch, errBudget)
+		} else {
+			took := s.sample(thread)
+			if taken == 1 || took < naming {
 				naming = took
 			}
 			taken++
-		} else {
-			s.service.refused.Add(1)
-			s.learn(Observation{}, stretch, errBudget)
 		}
 		select {
 		case <-ctx.Done():
@@ -134,29 +138,28 @@ func (s *Session) allowedDebt(taken int, length time.Duration) time.Duration {
 
 // sample takes one sample and charges for it. It returns how long the naming took.
 func (s *Session) sample(thread Thread) (naming time.Duration) {
+	var o Observation
 	var stretch probes.Stretch
-	runtime.LockOSThread()
-	before := threadCPU()
-	o, err := thread.Observe(func() bool {
-		now, wanted := s.request.Stretch()
-		if wanted {
-			stretch = now
-		}
-		return wanted
-	})
-	s.service.budget.Spend(cpuShare * min(max(threadCPU()-before, leastCharge), mostCharge))
-	runtime.UnlockOSThread()
+	err := errHung
+	_, busy := s.service.observing.LoadOrStore(s.request.TID, nil)
+	if !busy {
+		cost := budget.CPU(func() {
+			o, err = thread.Observe(func() bool {
+				now, wanted := s.request.Stretch()
+				if wanted {
+					stretch = now
+				}
+				return wanted
+			})
+		})
+		s.service.budget.Spend(cpuShare * min(max(cost, leastCharge), mostCharge))
+		s.service.observing.Delete(s.request.TID)
+	}
 	s.learn(o, stretch, err)
 	if err != nil {
 		return 0
 	}
 	return time.Since(o.Taken)
-}
-
-func threadCPU() time.Duration {
-	var t unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &t) // every kernel has this clock
-	return time.Duration(t.Nano())
 }
 
 func (s *Session) learn(o Observation, stretch probes.Stretch, err error) {
@@ -179,7 +182,7 @@ func (s *Session) learn(o Observation, stretch probes.Stretch, err error) {
 	default:
 		found.Last, found.Outside, found.Inside = o.Place, 0, stretch
 	}
-	found.Tried = true
+	found.Tried = found.Tried || !errors.Is(err, errHung) // the earlier sample may yet return in time
 	select {
 	case s.News <- struct{}{}:
 	default:

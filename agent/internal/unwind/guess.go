@@ -74,7 +74,7 @@ func (w *walk) leap(sp uint64) bool {
 			continue
 		}
 		s := step{pc: pc, sp: addr + 8}
-		if err := w.place(&s, r); err != nil || s.site.Row == nil || !callsOut(s.module, s.address) {
+		if err := w.resolve(&s, r); err != nil || s.site.Row == nil || !callsOut(s.module, s.address) {
 			continue
 		}
 		w.leaps++

@@ -12,9 +12,6 @@ import (
 	"github.com/loopscope/loopscope/agent/internal/unwind/target"
 )
 
-// ErrNoCPU says that a thread was runnable but did not run in time to be sampled.
-var ErrNoCPU = capture.ErrNoCPU
-
 // Thread is a thread that can be sampled. Between stalls it costs the thread nothing.
 type Thread struct {
 	process *Process
@@ -56,15 +53,19 @@ func (t *Thread) SampleIf(wanted func() bool) (Sample, error) {
 	// A process's first stall may end before its tables have loaded. A stack taken beforehand can
 	// still be named afterwards, unless its interpreter keeps its calls elsewhere.
 	var early capture.Snapshot
-	cold := !t.process.warm.Load() && t.capture.Capture(&early) == nil && wanted()
+	var hasEarly bool
 	defer func() { clear(early.Stack) }()
+	if !t.process.warm.Load() {
+		err := t.capture.Capture(&early)
+		hasEarly = err == nil && wanted()
+	}
 	w.interpreter = w.space.interpreter()
 	t.process.warm.Store(true)
 
 	err := t.capture.Capture(&w.snapshot)
 	w.beginCalls()
 	if err != nil || !wanted() {
-		if !cold || w.callsOffStack() {
+		if !hasEarly || w.callsOffStack() {
 			return Sample{}, fmt.Errorf("sample thread %d: %w", t.tid, cmp.Or(err, ErrUnwanted))
 		}
 		w.snapshot, early = early, w.snapshot

@@ -94,7 +94,7 @@ func (w *walk) CodeAt(pc uint64) Code {
 		return Native
 	}
 	s := step{pc: pc, interrupted: true}
-	if w.place(&s, r) != nil {
+	if w.resolve(&s, r) != nil {
 		return Native
 	}
 	return w.codeOf(&s)
@@ -113,8 +113,8 @@ func (w *walk) codeOf(s *step) Code {
 	return Native
 }
 
-// place looks up a step's pc in the file that backs its region, if one does.
-func (w *walk) place(s *step, r *region) error {
+// resolve looks up a step's pc in the file that backs its region, if one does.
+func (w *walk) resolve(s *step, r *region) error {
 	if r.module == nil {
 		return nil
 	}
@@ -157,7 +157,7 @@ func (w *walk) climb(s step, regs cfi.Registers) error {
 		if r == nil || !r.executable && !w.compiles() {
 			return cmp.Or(w.space.limit, errors.New("the stack leads to an address that is not code"))
 		}
-		if err := w.place(&s, r); err != nil {
+		if err := w.resolve(&s, r); err != nil {
 			return err
 		}
 		var row *cfi.Row

@@ -53,12 +53,8 @@ func captureStack(loop string, first bool) capture {
 		return capture{note: "the budget for taking stacks is spent"}
 	}
 
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	before := threadCPU()
 	var profile bytes.Buffer
-	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a buffer cannot fail
-	stackBudget.cost = threadCPU() - before
+	stackBudget.cost = budget.CPU(func() { _ = pprof.Lookup("goroutine").WriteTo(&profile, 1) }) // a buffer cannot fail
 	stackBudget.Spend(stackBudget.cost * stackShare)
 	return findStack(profile.String(), loop)
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -13,13 +12,6 @@ import (
 )
 
 func threadID() int { return unix.Gettid() }
-
-// threadCPU returns the CPU time of the calling thread.
-func threadCPU() time.Duration {
-	var t unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &t) // every Linux has this clock
-	return time.Duration(t.Nano())
-}
 
 // readTask returns a file about a thread of this process, or nothing if it cannot be read.
 func readTask(tid int, name string) string {

@@ -3,8 +3,6 @@
 package meter
 
 import (
-	"time"
-
 	"github.com/loopscope/loopscope/internal/blame"
 )
 
@@ -13,6 +11,3 @@ import (
 func threadID() int               { return 0 }
 func readThread(int) thread       { return thread{} }
 func readWait(int) blame.Activity { return blame.Activity{} }
-
-// threadCPU returns the elapsed time, which no thread's CPU time outruns.
-func threadCPU() time.Duration { return Now() }

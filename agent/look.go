@@ -9,14 +9,20 @@ import (
 )
 
 const (
-	placeTries = 3
-	placeRetry = 30 * time.Millisecond
+	lookTries = 3
+	lookRetry = 30 * time.Millisecond
 )
 
-// place readies a new loop's process for sampling, and takes one look at its stack. That tells a
+func (f *follower) lookAtStackSoon() {
+	pulse := f.loop.Pulse(0)
+	f.lookedAt = pulse.BusySince
+	go f.lookAtStack(f.process.who, f.stacks(), pulse.FD)
+}
+
+// lookAtStack readies a loop's process for sampling, and takes one look at its stack. That tells a
 // worker from housekeeping, a hand-written loop from the runtime's, and an idle loop from one that
 // was found waiting in a nested one. It takes the agent's lock itself.
-func (f *follower) place(who *runtimes.Process, stacks sampler.Stacks, poller int) {
+func (f *follower) lookAtStack(who *runtimes.Process, stacks sampler.Stacks, poller int) {
 	a, host := f.agent, f.process.host
 	pollers := []int{poller}
 	if poller < 0 {
@@ -26,8 +32,8 @@ func (f *follower) place(who *runtimes.Process, stacks sampler.Stacks, poller in
 		f.showsLoopFrame.Store(false)
 	}
 	var place facts.Place
-	for try := 0; try < placeTries && !place.Known; try++ {
-		time.Sleep(time.Duration(try) * placeRetry)
+	for try := 0; try < lookTries && !place.Known; try++ {
+		time.Sleep(time.Duration(try) * lookRetry)
 		a.stackReaders.run(func() {
 			if !f.isOver() && a.stopping.Err() == nil {
 				stacks.Warm()
@@ -41,7 +47,7 @@ func (f *follower) place(who *runtimes.Process, stacks sampler.Stacks, poller in
 	a.locked(func() {
 		switch pulse := f.loop.Pulse(0); {
 		case f.isOver():
-		case !place.Known, place.Loops == 0 && f.state == awaitingStack: // outside its loop, a stack does not tell
+		case !place.Known, place.Loops == 0 && f.state < shown: // outside its loop, a stack does not tell
 			f.state = max(f.state, awaitingPolls)
 		case place.Housekeeping:
 			f.dismiss()
