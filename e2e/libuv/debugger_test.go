@@ -83,6 +83,11 @@ func TestDebuggerWasThereFirst(t *testing.T) {
 	})
 }
 
+func TestTracerStartedTheProgram(t *testing.T) {
+	s := start(t, "strace", "-f", "-o", os.DevNull, privateBuild(t)).attach(nil)
+	equal(t, "the share timed", s.agent.AwaitLoop("the uprobes to be kept out", keptOut).PhaseShare, 0)
+}
+
 // The agent is held back here, so the debugger is sure to take a uprobe for the program's code.
 func TestDebuggerIsQuickerThanTheAgent(t *testing.T) {
 	eachMechanism(t, func(t *testing.T, mechanism string) {

@@ -107,7 +107,9 @@ func (t *tracers) admit(window *Window, process bpfProbed) error {
 		return err
 	}
 	var tag bpfTag
-	if t.tags.Lookup(pidfd, &tag) != nil {
+	_ = t.tags.Lookup(pidfd, &tag) // there may be none yet
+	// A fork keeps its parent's tag for the search only if it may have the parent's breakpoints.
+	if tag.Probed.File != process.File {
 		tag.Probed.Pid = process.Pid
 	}
 	// A clean tag proves that no tracer has come since the last search. The new tag is in place
