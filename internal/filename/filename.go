@@ -44,15 +44,19 @@ func Clean(name string) string {
 // longer than MaxRead, whose end may not have been read, it returns [Cut] alone.
 func Redact(name string) string {
 	tooLong := len(name) > MaxRead
-	if strings.ContainsAny(name, ":?#") || strings.HasPrefix(name, "//") {
-		name = name[:min(len(name), MaxRead)]
-		if data.MatchString(name) {
-			return "data:"
-		}
-		name = withoutSuffix(user.ReplaceAllString(name, "$1"))
+	name = name[:min(len(name), MaxRead)]
+	// Every frame of every sample comes here, so a pattern is tried only if it can match.
+	if strings.Contains(strings.ToLower(name), "data:") && data.MatchString(name) {
+		return "data:"
 	}
 	if tooLong {
 		return Cut
+	}
+	if strings.Contains(name, "@") {
+		name = user.ReplaceAllString(name, "$1")
+	}
+	if strings.ContainsAny(name, "?#") {
+		name = withoutSuffix(name)
 	}
 	return name
 }

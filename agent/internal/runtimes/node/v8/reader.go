@@ -52,6 +52,8 @@ type Stack struct {
 	thread unwind.Machine
 	heap   heap
 	began  time.Time
+	// scripts holds those that the sample has met, by their Script objects.
+	scripts map[value]*script
 
 	generated []generatedFrame
 	// The first note on a package's script is given only if there is none on another script.
@@ -69,7 +71,7 @@ type generatedFrame struct {
 
 // Stack begins a sample of a thread.
 func (r *Reader) Stack(t unwind.Machine) *Stack {
-	return &Stack{reader: r, thread: t, heap: newHeap(r.layout, t.Heap()), began: time.Now()}
+	return &Stack{reader: r, thread: t, heap: newHeap(r.layout, t.Heap()), began: time.Now(), scripts: map[value]*script{}}
 }
 
 // Finish puts the original files, lines and names in the frames that have a source map. It may

@@ -7,14 +7,16 @@ import (
 	"slices"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/loopscope/loopscope/agent/internal/runtimes/node/sourcemap"
 	"github.com/loopscope/loopscope/internal/filename"
 )
 
 const (
-	// maxScripts is how many of a process's scripts are remembered.
-	maxScripts = 256
-	maxSource  = 128 << 20
+	// maxScripts is how many of a process's scripts are remembered, and maxPositions how many places in each.
+	maxScripts, maxPositions = 256, 64
+	maxSource                = 128 << 20
 	// A script has a checkpoint every so many units: a power of two from minStride, with which it
 	// has maxCheckpoints at most. The largest stride divides scanSize.
 	minStride, maxCheckpoints, scanSize = 256, 4096, 32 << 10
@@ -40,10 +42,20 @@ type script struct {
 	mapURL    string
 	inlineMap int
 	sum       sourcemap.Checksum
+	// positions holds the latest answers by offset, since a stall's samples ask for the same ones.
+	positions *lru.Cache[int, sourcemap.Position]
 }
 
-// script returns what is known of a Script object, and reads its text if that is new.
+// script returns what is known of a Script object. One that cannot be read is tried once in a sample.
 func (s *Stack) script(object value) *script {
+	if s.scripts[object] == nil {
+		s.scripts[object] = s.findScript(object)
+	}
+	return s.scripts[object]
+}
+
+// findScript reads the script's text if no earlier sample has.
+func (s *Stack) findScript(object value) *script {
 	h := s.heap
 	source := h.field(object, scriptSource)
 	length, _ := h.stringLength(source)
@@ -122,6 +134,7 @@ func (s *Stack) scan(into *script, source value, length int) error {
 		}
 	}
 	into.checkpoints, into.stride, into.sum = append(checkpoints, lines), stride, sum
+	into.positions, _ = lru.New[int, sourcemap.Position](maxPositions) // fails only for a size below 1
 	if urlFrom > 0 && !strings.HasPrefix(into.file, "node:") {
 		var size int
 		into.mapURL, size = mapURL(s.heap.substring(source, urlFrom, filename.MaxRead))
@@ -191,7 +204,15 @@ func (s *script) position(h heap, source value, offset int) (sourcemap.Position,
 	if offset < 0 || s.checkpoints == nil || offset/s.stride >= len(s.checkpoints) {
 		return sourcemap.Position{}, false
 	}
+	if known, ok := s.positions.Get(offset); ok {
+		return known, true
+	}
 	units, ok := h.units(source, offset-offset%s.stride, offset)
+	if !ok {
+		return sourcemap.Position{}, false
+	}
 	at := s.checkpoints[offset/s.stride].after(units)
-	return sourcemap.Position{Line: int(at.line), Column: int(at.column)}, ok
+	found := sourcemap.Position{Line: int(at.line), Column: int(at.column)}
+	s.positions.Add(offset, found)
+	return found, true
 }
