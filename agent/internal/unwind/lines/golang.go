@@ -10,39 +10,70 @@ import (
 // GoTable is the section that holds a Go program's functions and lines.
 const GoTable = ".gopclntab"
 
-var errGoVersion = errors.New("its line table is not that of Go 1.18 or later")
+// The number that a table begins with gives the first version of Go that wrote its layout.
+const go12, go116, go118, go120 = 0xfffffffb, 0xfffffffa, 0xfffffff0, 0xfffffff1
 
-// GoCalls returns the line of the code at an offset from runtime.text, or none. As in Go's own
-// debug/gosym, inlined code has its own line and the name of the function that it is inlined in.
-func (r *Reader) GoCalls(offset uint64) (_ []Call, err error) {
-	defer paged.Catch(&err)
-	const go118, go120 = 0xfffffff0, 0xfffffff1
-	u32 := func(at uint64) uint64 { return r.number(GoTable, at, 4) }
-	if magic := u32(0); magic != go118 && magic != go120 {
-		return nil, errGoVersion
+var errGoVersion = errors.New("its line table is that of an unknown version of Go")
+
+// goHeader is the runtime's pcHeader.
+type goHeader struct {
+	count uint64
+	// index lists each function's address and record, in numbers of width bytes. Addresses count from base.
+	index, width, base uint64
+	// These are the offsets from which a function's record and its fields count.
+	records, names, units, files, programs uint64
+}
+
+func (r *Reader) goHeader(text uint64) goHeader {
+	word := func(i uint64) uint64 { return r.number(GoTable, 8+8*i, 8) }
+	h := goHeader{count: uint64(uint32(word(0))), width: 8}
+	first := uint64(2) // the word with which the offsets begin
+	switch r.number(GoTable, 0, 4) {
+	case go12:
+		h.index = 16
+		h.units = r.number(GoTable, h.index+16*h.count+8, 4)
+		return h
+	case go116:
+	case go118, go120:
+		h.width, h.base, first = 4, text, 3
+	default:
+		paged.Check(errGoVersion)
 	}
-	// The header is the runtime's pcHeader, and a function is its _func.
-	header := func(word uint64) uint64 { return r.number(GoTable, 8+8*word, 8) }
-	count, names, units, files, programs, functions := uint32(header(0)), header(3), header(4), header(5), header(6), header(7)
-	instructionSize := r.number(GoTable, 6, 1)
+	h.names, h.units, h.files, h.programs, h.records = word(first), word(first+1), word(first+2), word(first+3), word(first+4)
+	h.index = h.records
+	return h
+}
 
+// GoCalls returns the line of an address, or none. text is the address of runtime.text. As in Go's own
+// debug/gosym, inlined code has its own line and the name of the function that it is inlined in.
+func (r *Reader) GoCalls(addr, text uint64) (_ []Call, err error) {
+	defer paged.Catch(&err)
+	h := r.goHeader(text)
+	entry := func(i int) uint64 { return h.base + r.number(GoTable, h.index+2*h.width*uint64(i), h.width) }
 	// After the last function comes the address of its end.
-	next := sort.Search(int(count)+1, func(i int) bool { return u32(functions+8*uint64(i)) > offset })
-	if next == 0 || next > int(count) {
+	i := sort.Search(int(h.count)+1, func(i int) bool { return entry(i) > addr }) - 1
+	if i < 0 || i == int(h.count) {
 		return nil, nil
 	}
-	function := functions + u32(functions+8*uint64(next-1)+4)
-	entry, name, fileProgram, lineProgram, unit := u32(function), u32(function+4), u32(function+20), u32(function+24), u32(function+32)
 
-	call := Call{Function: r.seek(GoTable, names+name).Text()}
-	file := goValue(r.seek(GoTable, programs+fileProgram), offset-entry, instructionSize)
-	line := goValue(r.seek(GoTable, programs+lineProgram), offset-entry, instructionSize)
+	// The record is the runtime's _func: the address, and then these fields of four bytes.
+	const nameField, fileField, lineField, unitField = 0, 4, 5, 7
+	record := h.records + r.number(GoTable, h.index+2*h.width*uint64(i)+h.width, h.width)
+	field := func(n uint64) uint64 { return r.number(GoTable, record+h.width+4*n, 4) }
+	instructionSize := r.number(GoTable, 6, 1)
+	call := Call{Function: r.seek(GoTable, h.names+field(nameField)).Text()}
+	file := goValue(r.seek(GoTable, h.programs+field(fileField)), addr-entry(i), instructionSize)
+	line := goValue(r.seek(GoTable, h.programs+field(lineField)), addr-entry(i), instructionSize)
 	if file < 0 || line < 0 {
 		return []Call{call}, nil
 	}
+	files := h.units
+	if r.number(GoTable, 0, 4) != go12 { // which has one list of files for all units
+		files += 4 * field(unitField)
+	}
 	const noFile = 1<<32 - 1
-	if at := u32(units + 4*(unit+uint64(file))); at != noFile {
-		call.File, call.Line = r.seek(GoTable, files+at).Text(), int(line)
+	if at := r.number(GoTable, files+4*uint64(file), 4); at != noFile {
+		call.File, call.Line = r.seek(GoTable, h.files+at).Text(), int(line)
 	}
 	return []Call{call}, nil
 }

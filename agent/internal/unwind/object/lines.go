@@ -50,7 +50,7 @@ func (f *File) goCalls(addr uint64) ([]lines.Call, error) {
 	} else if f.has(".eh_frame") {
 		return nil, nil // linked with C, which comes first in .text by an amount not known
 	}
-	return f.lineReader(f).GoCalls(addr - start)
+	return f.lineReader(f).GoCalls(addr, start)
 }
 
 // dwarfCalls gives the reason for an index that is not whole only if that costs the address something.
