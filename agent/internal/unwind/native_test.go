@@ -222,6 +222,34 @@ func TestProcessesShareTablesAndLeaveNothingOpen(t *testing.T) {
 	}
 }
 
+func TestLibraryIsLetGoOnceItsProcessHasClosedIt(t *testing.T) {
+	t.Parallel()
+	library := rig.Compile(t, nativeSource, "-shared", "-fPIC")
+	s := start(t, shared, "python3", "-uc", `import _ctypes, os, sys
+handle = _ctypes.dlopen(sys.argv[1])
+print("thread", os.getpid())
+input()
+_ctypes.dlclose(handle)
+input()`, library)
+	modules := s.process.Modules(func(m *unwind.Module) bool { return m.Main || m.Path == library })
+	if len(modules) != 2 {
+		t.Fatalf("found %d modules, want the executable and the library", len(modules))
+	}
+	isOpen := func(m *unwind.Module) bool {
+		_, err := m.ReadAt(make([]byte, 1), 0)
+		return !errors.Is(err, os.ErrClosed)
+	}
+	s.program.Send("close")
+	for deadline := time.Now().Add(rig.Patience); isOpen(modules[1]); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the library is still open")
+		}
+	}
+	if !isOpen(modules[0]) {
+		t.Error("the executable was closed too")
+	}
+}
+
 func TestThreadThatHasGone(t *testing.T) {
 	s := start(t, shared, rig.Compile(t, nativeSource), "run")
 	s.expect(marked(t, nativeSource, "tally"))

@@ -21,12 +21,35 @@ type Process struct {
 	mu     sync.Mutex
 	space  *space
 	closed bool
+	// tidying runs tidy until the process is closed.
+	tidying *time.Timer
 }
+
+// tidyInterval is how long a file may stay open after its process has unmapped it.
+const tidyInterval = 2 * time.Second
 
 // Open prepares to sample a process, given its pid in this PID namespace. It reads nothing yet.
 // The language holds unless the process has an interpreter.
 func (u *Unwinder) Open(pid int, language Language) *Process {
-	return &Process{unwinder: u, pid: pid, language: language, allowance: object.NewAllowance(), space: &space{}}
+	p := &Process{unwinder: u, pid: pid, language: language, allowance: object.NewAllowance(), space: &space{}}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tidying = time.AfterFunc(tidyInterval, p.tidy)
+	return p
+}
+
+// tidy lets go of the files that the process no longer maps, since a healthy one is never sampled.
+// It reads the list of mappings, which holds up the process's own changes to it, only if one has gone.
+func (p *Process) tidy() {
+	p.mu.Lock()
+	mapped := p.space.mapped
+	if !p.closed {
+		p.tidying.Reset(tidyInterval)
+	}
+	p.mu.Unlock()
+	if slices.ContainsFunc(mapped, (*Module).isStale) {
+		p.current(true)
+	}
 }
 
 // Warm loads what the first sample would need of the executable, the interpreter, and the
@@ -104,6 +127,7 @@ func (p *Process) Close() error {
 	for _, m := range p.space.mapped {
 		m.release()
 	}
+	p.tidying.Stop()
 	p.space, p.closed = &space{}, true
 	return nil
 }

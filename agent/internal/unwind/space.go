@@ -84,6 +84,12 @@ func (m *Module) open() (source object.Source, err error) {
 	return object.InMemory(image), err
 }
 
+// isStale reports whether the module's file is open, and may no longer be mapped.
+func (m *Module) isStale() bool {
+	isOpen := m.settled.Load() && m.err == nil && m.mapping.Inode != 0
+	return isOpen && target.HasChanged(m.process.pid, m.mapping)
+}
+
 // release closes the file, or sees to it that it is never opened.
 func (m *Module) release() {
 	m.loading.Lock()

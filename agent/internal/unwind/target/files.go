@@ -85,11 +85,25 @@ func parseMappings(r io.Reader) ([]Mapping, error) {
 	return all, lines.Err()
 }
 
+func (m Mapping) link(pid int) string {
+	return fmt.Sprintf("/proc/%d/map_files/%x-%x", pid, m.Start, m.End)
+}
+
+// HasChanged reports whether a file's mapping has gone or has another extent or path. It is cheap,
+// however many mappings the process has.
+func HasChanged(pid int, m Mapping) bool {
+	name, err := os.Readlink(m.link(pid))
+	if err != nil {
+		return errors.Is(err, os.ErrNotExist)
+	}
+	return strings.TrimSuffix(name, " (deleted)") != m.Path
+}
+
 // OpenMapped opens the very file that is mapped, even if it has been deleted or replaced.
 // It also returns the name under /proc that leads to it.
 func OpenMapped(pid int, m Mapping) (*os.File, string, error) {
 	// The first needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE, and is right by construction.
-	name := fmt.Sprintf("/proc/%d/map_files/%x-%x", pid, m.Start, m.End)
+	name := m.link(pid)
 	file, err := openRegular(unix.AT_FDCWD, name, 0, func(*unix.Stat_t) bool { return true })
 	if err == nil {
 		return file, name, nil
