@@ -65,7 +65,6 @@ func (s liveSlot) JoinLibuv(id instrument.Identity, who *runtimes.Process, stack
 type liveHost struct{ *unwind.Unwinder }
 
 func (h liveHost) Process(p proc.Process) hostProcess { return liveProcess{p, h.Unwinder} }
-func (h liveHost) StopReading()                       { h.CloseFiles() }
 
 type liveProcess struct {
 	proc.Process

@@ -25,12 +25,12 @@ func New(interpreters ...Interpreter) *Unwinder {
 	return u
 }
 
-// CloseFiles closes the binaries of all processes for good. Work on their tables ends at once, and
-// the samples that wait for it get fewer frames.
-func (u *Unwinder) CloseFiles() { u.files.Close() }
+// StopReading ends all work on the tables of binaries, at once and for good. The samples that
+// wait for it get fewer frames.
+func (u *Unwinder) StopReading() { u.files.Stop() }
 
 // Close releases all tables. Processes and threads are closed separately.
 func (u *Unwinder) Close() error {
-	u.files.Close()
+	u.files.Stop()
 	return u.kernel.Close()
 }

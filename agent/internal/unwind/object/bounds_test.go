@@ -182,7 +182,7 @@ func TestManyHostileFilesOverdrawOnlyTheirProcess(t *testing.T) {
 	expectWhole(t, open(t, &cache, NewAllowance(), forge(t, original)), outer.Address)
 }
 
-// closingSource closes a cache in the middle of a file's reading, and counts the reads after that.
+// closingSource stops a cache in the middle of a file's reading, and counts the reads after that.
 type closingSource struct {
 	Source
 	cache *Cache
@@ -194,7 +194,7 @@ const readsBeforeClose = 100
 func (s *closingSource) ReadAt(p []byte, offset int64) (int, error) {
 	s.reads++
 	if s.reads == readsBeforeClose {
-		s.cache.Close()
+		s.cache.Stop()
 	}
 	return s.Source.ReadAt(p, offset)
 }

@@ -2,7 +2,6 @@ package object
 
 import (
 	"container/list"
-	"os"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -29,8 +28,7 @@ type Cache struct {
 	recent list.List
 	size   int
 
-	open   sync.Map // of *File
-	closed atomic.Bool
+	stopped atomic.Bool
 }
 
 // key names one thing that is known of a file's contents: a kind of table, for an address or an
@@ -64,21 +62,11 @@ func (c *Cache) Open(source Source, name string, allowance *Allowance, open func
 	if f.debug != nil {
 		f.contents = unique.Make(f.contents.Value() + "+" + f.debug.contents.Value())
 	}
-	c.open.Store(f, nil)
-	if c.closed.Load() { // Close may have missed it
-		_ = f.Close() // only read
-		return nil, os.ErrClosed
-	}
 	return f, nil
 }
 
-// Close closes every file, which ends all work on them. It may be called more than once.
-func (c *Cache) Close() {
-	c.closed.Store(true)
-	for f := range c.open.Range {
-		_ = f.(*File).Close() // only read
-	}
-}
+// Stop ends all work on the tables of its files, for good. Each file must still be closed.
+func (c *Cache) Stop() { c.stopped.Store(true) }
 
 // cached returns a table of a file, and loads it if no file of the same contents has. load also
 // gives the table's size in bytes. An error is kept like a table, unless it may not happen again.

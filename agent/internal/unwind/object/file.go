@@ -103,7 +103,6 @@ func (f *File) Close() error {
 	if already := f.closed.Swap(true); already {
 		return nil
 	}
-	f.cache.open.Delete(f)
 	if f.debug != nil {
 		_ = f.debug.Close() // only read
 	}

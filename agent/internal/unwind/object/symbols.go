@@ -12,6 +12,8 @@ import (
 	"slices"
 	"sort"
 	"strings"
+
+	"github.com/loopscope/loopscope/agent/internal/unwind/paged"
 )
 
 // Symbol is a function or a variable that a file defines.
@@ -75,31 +77,52 @@ func (f *File) symbols() (symbolTable, error) {
 	})
 }
 
-func readSymbols(j *job, source symbolSource) (symbolTable, error) {
-	table, names := j.file.sectionIn(j, source.records), j.file.sectionIn(j, source.names)
-	count := int(table.Size() / elf.Sym64Size)
+// candidate is a symbol while its table is read.
+type candidate struct {
+	symbolEntry
+	hash uint32
+	// rank prefers, among aliases, a sized symbol, then a public one, then one without a leading "_".
+	rank int8
+}
+
+const symbolBuffer = 64 << 10
+
+func readSymbols(j *job, source symbolSource) (_ symbolTable, err error) {
+	defer paged.Catch(&err)
+	records, names := j.file.sectionIn(j, source.records), j.file.sectionIn(j, source.names)
+	count := int(records.Size() / elf.Sym64Size)
 	if count > maxSymbols || names.Size() > maxNames {
 		return symbolTable{}, errManySymbols
 	}
-	const stepsToSort, bufferSize = 48, 64 << 10
-	if err := j.Spend(stepsToSort * count); err != nil {
-		return symbolTable{}, err
-	}
+	const stepsToSort = 48
+	paged.Check(j.Spend(stepsToSort * count))
+	all := readCandidates(bufio.NewReaderSize(records, symbolBuffer), count)
+	hashNames(all, bufio.NewReaderSize(names, symbolBuffer), &paged.Meter{Spend: j.Spend})
+	paged.Check(j.err())
 
-	type symbol struct {
-		symbolEntry
-		hash uint32
-		// rank prefers, among aliases, a sized symbol, then a public one.
-		rank int8
+	slices.SortFunc(all, func(a, b candidate) int {
+		if a.address != b.address {
+			return cmp.Compare(a.address, b.address)
+		}
+		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.name, b.name))
+	})
+	t := symbolTable{symbolSource: source, entries: make([]symbolEntry, len(all)), hashes: make([]uint32, len(all))}
+	for i, s := range all {
+		t.entries[i], t.hashes[i] = s.symbolEntry, s.hash
 	}
-	all := make([]symbol, 0, count)
+	return t, nil
+}
+
+// readCandidates returns the functions and variables that are defined, as far as they can be read.
+func readCandidates(records io.Reader, count int) []candidate {
+	all := make([]candidate, 0, count)
 	var raw [elf.Sym64Size]byte
-	for records := bufio.NewReaderSize(table, bufferSize); ; {
+	for {
 		if _, err := io.ReadFull(records, raw[:]); err != nil {
-			break
+			return all
 		}
 		le, kind := binary.LittleEndian, elf.ST_TYPE(raw[4])
-		s := symbol{symbolEntry: symbolEntry{address: le.Uint64(raw[8:]), size: uint32(le.Uint64(raw[16:])), name: le.Uint32(raw[:])}}
+		s := candidate{symbolEntry: symbolEntry{address: le.Uint64(raw[8:]), size: uint32(le.Uint64(raw[16:])), name: le.Uint32(raw[:])}}
 		defined, codeOrData := le.Uint16(raw[6:]) != 0, kind <= elf.STT_FUNC || kind == elf.STT_GNU_IFUNC
 		if !defined || !codeOrData || s.name == 0 {
 			continue
@@ -112,26 +135,22 @@ func readSymbols(j *job, source symbolSource) (symbolTable, error) {
 		}
 		all = append(all, s)
 	}
+}
 
-	// One pass over the names. A linker may let one name be the tail of another.
-	slices.SortFunc(all, func(a, b symbol) int { return cmp.Compare(a.name, b.name) })
-	text := bufio.NewReaderSize(names, bufferSize)
-	pieces, hashed := 0, 0
-	for at, i := 0, 0; i < len(all); pieces++ {
-		if pieces == 1024 {
-			if err := j.Spend(pieces + hashed/32); err != nil {
-				return symbolTable{}, err
-			}
-			pieces, hashed = 0, 0
-		}
-		piece, err := text.ReadSlice(0)
+// hashNames makes one pass over the names. A linker may let one name be the tail of another.
+func hashNames(all []candidate, names *bufio.Reader, meter *paged.Meter) {
+	const bytesPerStep = 32
+	slices.SortFunc(all, func(a, b candidate) int { return cmp.Compare(a.name, b.name) })
+	for at, i := 0, 0; i < len(all); {
+		meter.Charge(1)
+		piece, err := names.ReadSlice(0)
 		if err != nil && err != bufio.ErrBufferFull {
-			break
+			return
 		}
 		for ; i < len(all) && int(all[i].name) < at+len(piece); i++ {
 			name := piece[int(all[i].name)-at : len(piece)-1]
 			name = name[:min(len(name), maxSymbolName)]
-			hashed += len(name)
+			meter.Charge(len(name) / bytesPerStep)
 			name, _, _ = bytes.Cut(name, []byte("@"))
 			all[i].hash = uint32(maphash.Bytes(nameSeed, name))
 			if len(name) > 0 && name[0] != '_' {
@@ -140,21 +159,6 @@ func readSymbols(j *job, source symbolSource) (symbolTable, error) {
 		}
 		at += len(piece)
 	}
-	if err := j.Spend(pieces + hashed/32); err != nil {
-		return symbolTable{}, err
-	}
-
-	slices.SortFunc(all, func(a, b symbol) int {
-		if a.address != b.address {
-			return cmp.Compare(a.address, b.address)
-		}
-		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.name, b.name))
-	})
-	t := symbolTable{symbolSource: source, entries: make([]symbolEntry, len(all)), hashes: make([]uint32, len(all))}
-	for i, s := range all {
-		t.entries[i], t.hashes[i] = s.symbolEntry, s.hash
-	}
-	return t, nil
 }
 
 func (f *File) symbol(t symbolTable, e symbolEntry) Symbol {

@@ -63,7 +63,7 @@ func (j *job) Spend(steps int) error {
 }
 
 func (j *job) err() error {
-	if j.file.closed.Load() {
+	if j.file.closed.Load() || j.file.cache.stopped.Load() {
 		j.file.mishaps.Add(1)
 		return os.ErrClosed
 	}

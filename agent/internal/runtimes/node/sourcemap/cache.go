@@ -60,11 +60,10 @@ type Entry struct {
 	err       error
 	retry     time.Time
 
-	// owner is charged with size. The cache's lock guards these, and loaded and used.
-	owner  *Loader
-	size   int
-	loaded bool
-	used   time.Time
+	// owner is charged with size. The cache's lock guards these, and used.
+	owner *Loader
+	size  int
+	used  time.Time
 }
 
 // Loader loads the maps of one process, within that process's limits.
@@ -144,7 +143,7 @@ func (l *Loader) load(key scriptKey, e *Entry, read func(reserve func(int) error
 	defer c.mu.Unlock()
 	defer close(e.ready)
 	if err == nil {
-		e.result, e.loaded = result, true
+		e.result = result
 		return
 	}
 	e.err, e.retry = err, time.Now().Add(max(retryFactor*time.Since(start), minRetry))
@@ -196,7 +195,7 @@ func (c *Cache) idlest(owner *Loader) (found scriptKey, ok bool) {
 		if owner != nil && e.owner != owner {
 			continue
 		}
-		if e.loaded && e.used.Before(oldest) {
+		if e.result != nil && e.used.Before(oldest) {
 			found, ok, oldest = key, true, e.used
 		}
 	}
