@@ -39,7 +39,7 @@ func (h heap) runs(v value, from, to int) (runs []run) {
 		value
 		from, to int
 	}
-	const maxParts = 512
+	const maxParts = 4096
 	todo := []part{{v, from, to}}
 	for range maxParts {
 		if len(todo) == 0 {

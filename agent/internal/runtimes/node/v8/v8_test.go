@@ -98,6 +98,19 @@ func TestStringsOfEveryShape(t *testing.T) {
 	}
 }
 
+func TestStringOfManyPieces(t *testing.T) {
+	const pieces = 1000
+	m := newImage()
+	piece := m.text(nil, []uint16{'x'})
+	v := piece
+	for length := 2; length <= pieces; length++ {
+		v = m.object(concatenated, small(length), v, piece)
+	}
+	if got := newHeap(testLayout, view(*m)).text(v, pieces); got != strings.Repeat("x", pieces) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestStringThatContainsItself(t *testing.T) {
 	m := newImage()
 	v := m.object(thin, small(3), value(len(*m)+17))
