@@ -87,7 +87,10 @@ func (f *File) readable(symbol string) string {
 	f.allowance.charge(stepsPerByte * len(symbol))
 	name := symbol
 	if len(name) <= maxSymbolName {
-		name = demangled(clone.ReplaceAllString(name, ""))
+		if strings.Contains(name, ".") { // few do, and the pattern is slow
+			name = clone.ReplaceAllString(name, "")
+		}
+		name = demangled(name)
 	}
 	return strings.ToValidUTF8(strings.Clone(name[:min(len(name), 1<<maxNameBits)]), "\uFFFD")
 }

@@ -44,9 +44,11 @@ type View struct {
 	pages  map[uint64]*[pageSize]byte
 	spare  []*[pageSize]byte
 	bulk   int // bytes read in larger pieces
-	// last is the page at lastBase, which the next read most likely wants too.
-	last     *[pageSize]byte
-	lastBase uint64
+	// recent is a cache of pages by their numbers, since a sample reads thousands of fields from a few.
+	recent [64]struct {
+		base uint64
+		page *[pageSize]byte
+	}
 }
 
 // NewView returns an empty view of source.
@@ -63,15 +65,17 @@ func (v *View) Reset() {
 		}
 	}
 	clear(v.pages)
-	v.bulk, v.last = 0, nil
+	clear(v.recent[:])
+	v.bulk = 0
 }
 
 // page returns the page that begins at base, or nil if it cannot be read or the budget is spent.
 func (v *View) page(base uint64) *[pageSize]byte {
-	if v.last == nil || v.lastBase != base {
-		v.last, v.lastBase = v.fetch(base), base
+	slot := &v.recent[base/pageSize%uint64(len(v.recent))]
+	if slot.page == nil || slot.base != base {
+		slot.page, slot.base = v.fetch(base), base
 	}
-	return v.last
+	return slot.page
 }
 
 func (v *View) fetch(base uint64) *[pageSize]byte {
