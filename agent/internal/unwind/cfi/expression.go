@@ -26,7 +26,7 @@ func readExpression(c *paged.Cursor) (code []byte) {
 func evaluate(code []byte, regs *Registers, mem Memory, stack ...uint64) (result uint64, valid bool) {
 	defer paged.Catch(new(error))
 	size := uint64(len(code))
-	c := paged.NewSection("an expression", bytes.NewReader(code), size, &paged.Meter{}).From(0) // too short to be paid for
+	c := paged.NewSection("an expression", bytes.NewReader(code), size, paged.SmallPage, &paged.Meter{}).From(0) // too short to be paid for
 	pop := func() (top uint64) {
 		if len(stack) == 0 {
 			c.Malformed()

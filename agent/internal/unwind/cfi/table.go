@@ -30,8 +30,8 @@ type Image interface {
 	Spend(steps int) error
 }
 
-func section(image Image) *paged.Section {
-	return paged.NewSection(".eh_frame", image, math.MaxInt64, &paged.Meter{Spend: image.Spend})
+func section(image Image, pageSize uint64) *paged.Section {
+	return paged.NewSection(".eh_frame", image, math.MaxInt64, pageSize, &paged.Meter{Spend: image.Spend})
 }
 
 // Table finds the unwind rules of one file. It does not change, and holds no file. The zero value
@@ -45,7 +45,7 @@ type Table struct {
 // NewTable reads the .eh_frame_hdr at addr.
 func NewTable(image Image, addr uint64) (_ Table, err error) {
 	defer paged.Catch(&err)
-	c := section(image).From(addr)
+	c := section(image, paged.SmallPage).From(addr)
 	version, frameEncoding, countEncoding, indexEncoding := c.Byte(), c.Byte(), c.Byte(), c.Byte()
 	// Every linker writes these encodings: a 4-byte pointer and count, and pairs of 4-byte offsets.
 	if version != 1 || frameEncoding&7 != 3 || countEncoding != 0x03 || indexEncoding != 0x3b {
@@ -72,7 +72,7 @@ func ScanTable(image Image, addr, size uint64) (t Table, err error) {
 		t.index, _ = binary.Append(nil, binary.LittleEndian, pairs) // fails only for other types
 	}()
 	defer paged.Catch(&err)
-	records, cies := section(image), section(image) // each with a page of its own
+	records, cies := section(image, paged.LargePage), section(image, paged.LargePage) // each with a page of its own
 	for at := addr; at-addr < size; {
 		c := records.From(at)
 		length := c.Fixed(4)
@@ -105,7 +105,7 @@ func (t Table) Row(image Image, addr uint64) (_ *Row, err error) {
 	if i < 0 {
 		return nil, ErrNoRules
 	}
-	c, cies := section(image).From(t.addressAt(8*i+4)), section(image)
+	c, cies := section(image, paged.SmallPage).From(t.addressAt(8*i+4)), section(image, paged.SmallPage)
 	f := readFDE(c, cies)
 	if addr < f.start || addr >= f.end {
 		return nil, ErrNoRules

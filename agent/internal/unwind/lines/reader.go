@@ -39,7 +39,7 @@ func (r *Reader) seek(name string, offset uint64) *paged.Cursor {
 	if section == nil {
 		source, err := r.open(name)
 		paged.Check(err)
-		section = paged.NewSection(name, source, uint64(source.Size()), &r.meter)
+		section = paged.NewSection(name, source, uint64(source.Size()), paged.LargePage, &r.meter)
 		r.sections[name] = section
 	}
 	return section.From(offset)

@@ -31,7 +31,8 @@ func Catch(err *error) {
 	}
 }
 
-const pageSize = 4096
+// A section is read in large pages to go through it, or in small ones to look at one record.
+const LargePage, SmallPage = 4096, 256
 
 // Meter counts a parser's work in steps, of which one decodes a byte.
 type Meter struct {
@@ -43,7 +44,7 @@ type Meter struct {
 // Charge counts steps.
 func (m *Meter) Charge(steps int) {
 	m.unpaid += steps
-	if m.unpaid >= pageSize {
+	if m.unpaid >= LargePage {
 		m.pay()
 	}
 }
@@ -65,7 +66,7 @@ type Section struct {
 }
 
 // NewSection returns the first size bytes of source as a Section. It reads nothing yet.
-func NewSection(name string, source io.ReaderAt, size uint64, meter *Meter) *Section {
+func NewSection(name string, source io.ReaderAt, size, pageSize uint64, meter *Meter) *Section {
 	return &Section{Name: name, Size: size, Meter: meter, source: source, page: make([]byte, 0, min(size, pageSize))}
 }
 
@@ -76,7 +77,7 @@ func (s *Section) load(offset uint64) {
 	if offset >= s.Size {
 		s.Malformed()
 	}
-	s.pageStart = offset &^ (pageSize - 1)
+	s.pageStart = offset - offset%uint64(cap(s.page))
 	n, err := s.source.ReadAt(s.page[:cap(s.page)], int64(s.pageStart))
 	s.page = s.page[:n]
 	if !errors.Is(err, io.EOF) {
