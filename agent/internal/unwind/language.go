@@ -1,6 +1,7 @@
 package unwind
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/loopscope/loopscope/agent/internal/unwind/cfi"
@@ -96,9 +97,10 @@ type interpreter struct {
 	err    error
 }
 
+// findInterpreter looks in a module that has been loaded.
 func (m *Module) findInterpreter() *interpreter {
 	for _, candidate := range m.process.unwinder.interpreters {
-		if !m.Main && !m.isNamed(candidate.Library) || m.load() != nil {
+		if !m.Main && !m.isNamed(candidate.Library) {
 			continue
 		}
 		if _, ok := m.Lookup(candidate.Marker); ok {
@@ -112,6 +114,11 @@ func (m *Module) findInterpreter() *interpreter {
 
 func (s *space) interpreter() *interpreter {
 	for _, m := range s.mapped {
+		mayHold := func(candidate Interpreter) bool { return m.Main || m.isNamed(candidate.Library) }
+		// A module that cannot be loaded now may be later, so only a loaded one's answer is kept.
+		if !slices.ContainsFunc(m.process.unwinder.interpreters, mayHold) || m.load() != nil {
+			continue
+		}
 		if found := m.interpreter(); found != nil {
 			return found
 		}
