@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/golang/snappy"
 )
 
 // Position is a place in a generated script. Both numbers count from zero, the column in UTF-16 units.
@@ -83,7 +83,7 @@ func encode(data []byte, segments []segment) []byte {
 func (b block) find(key int64) segment {
 	found := segment{key: b.first, source: none, name: none}
 	var name int32
-	data, _ := s2.Decode(nil, b.encoded) // we encoded it
+	data, _ := snappy.Decode(nil, b.encoded) // we encoded it
 	for len(data) > 0 {
 		head, n := binary.Uvarint(data)
 		data = data[n:]
@@ -206,7 +206,7 @@ func (d *mappingsDecoder) flush() {
 	}
 	slices.SortFunc(d.pending, func(a, b segment) int { return cmp.Compare(a.key, b.key) })
 	d.plain = encode(d.plain[:0], d.pending)
-	d.compressed = s2.Encode(d.compressed[:cap(d.compressed)], d.plain)
+	d.compressed = snappy.Encode(d.compressed[:cap(d.compressed)], d.plain)
 	d.keep(block{d.pending[0].key, slices.Clone(d.compressed)})
 	d.pending = d.pending[:0]
 }
