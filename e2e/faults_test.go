@@ -225,7 +225,7 @@ func TestStormOfManyCulpritsIsBounded(t *testing.T) {
 	l.Wait()
 	r := l.Report()
 	expectEveryStallTold(t, r)
-	// The burst of 4 MB and 16 KB a second, and a short line for what is open or folded at the end.
+	// Three quotas of 1 MB and 16 KB a second, and a short line for what is open or folded at the end.
 	if text, _ := json.Marshal(r.Events); len(text) > 4.5e6 || r.Drops["storm_stacks"] == 0 {
 		t.Errorf("%d bytes, with drops %v", len(text), r.Drops)
 	}

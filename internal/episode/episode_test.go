@@ -89,8 +89,8 @@ func TestStormsAreBoundedAndLoseNoStall(t *testing.T) {
 	}{
 		{1, 1, 3, time.Minute, 120 * time.Millisecond, 150e3},
 		{20, 1000, 100, 50 * time.Second, 120 * time.Millisecond, 5e6},
-		{20, 1000, 100, 10 * time.Minute, 1500 * time.Millisecond, 15e6},
-		{300, 1000, 20, 2 * time.Minute, 2 * time.Second, 10e6},
+		{20, 1000, 100, 10 * time.Minute, 1500 * time.Millisecond, 25e6},
+		{300, 1000, 20, 2 * time.Minute, 2 * time.Second, 12e6},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var feed Feed

@@ -15,34 +15,34 @@ const (
 	loopBurst, calmBurst = 20, 3
 	loopRefill           = 5 * time.Second
 
-	// All loops together may report 16 KB a second, and run into debt by some megabytes: the
-	// deeper the debt, the more a report must matter. A storm thus leaves room for other loops.
-	perByte      = time.Second / 16_000
-	megabyte     = 1_000_000 * perByte
-	stormingDebt = 2 * megabyte
-	foldDebt     = 3 * megabyte
-	longDebt     = 7 * megabyte / 2
-	calmDebt     = 4 * megabyte
-	// mostDebt bounds how long a storm is felt after it has ended.
-	mostDebt = 5 * megabyte
+	// Each quota allows 16 KB a second, after a burst of a megabyte. It may be overdrawn by brief
+	// reports that must be sent, but the overdraft is remembered only up to a point.
+	perByte              = time.Second / 16_000
+	burst, mostOverdrawn = 1_000_000 * perByte, 100_000 * perByte
 
 	// An event that is longEvent long is not held to its loop's allowance, and one that is
 	// neverFolded long not to any.
 	longEvent, neverFolded = time.Second, 10 * time.Second
 )
 
+// quota bounds the bytes of one class of reports, from all loops together.
+type quota struct{ budget.Budget }
+
+func (q *quota) hasRoom() bool { return q != nil && q.Owed() < burst }
+
 // Feed sends reports to subscribers, and bounds them for each loop and for all together. What
 // would exceed a bound is folded, so every fault is still counted. The zero value is ready, and
 // safe for concurrent use. No method blocks.
 type Feed struct {
-	out    instrument.Feed
-	output budget.Budget
+	out instrument.Feed
+	// With a quota for each class, a storm leaves room for calm loops, long events and its own folds.
+	ofCalm, ofLong, ofStorms, ofFolds quota
 
 	mu    sync.Mutex
 	loops map[string]*loop
 	// open holds the events that were sent as ongoing, whose ends must therefore be sent too, each
-	// with the debt below which its reports are sent whole.
-	open    map[string]time.Duration
+	// with its quota.
+	open    map[string]*quota
 	flusher *time.Timer
 	trimmed uint64
 }
@@ -58,17 +58,18 @@ type loop struct {
 
 func (l *loop) hasAllowance() bool { return l.events.Owed() <= (loopBurst-1)*loopRefill }
 
-// limit returns the debt below which a new event of the loop is sent by itself.
-func (l *loop) limit(e *instrument.Event) time.Duration {
+// quotaFor returns the quota under which a new event is sent by itself, or nil if it is not to be.
+func (f *Feed) quotaFor(l *loop, e *instrument.Event) *quota {
+	calm := l.events.Owed() < calmBurst*loopRefill && time.Since(l.folded) > 2*flushEvery
 	switch {
-	case l.events.Owed() < calmBurst*loopRefill && time.Since(l.folded) > 2*flushEvery:
-		return calmDebt
+	case calm && f.ofCalm.hasRoom():
+		return &f.ofCalm
 	case e.Duration() >= longEvent:
-		return longDebt
+		return &f.ofLong
 	case l.hasAllowance():
-		return stormingDebt
+		return &f.ofStorms
 	}
-	return 0
+	return nil
 }
 
 // Subscribe starts a subscription that holds up to buffer notices.
@@ -88,7 +89,7 @@ func (f *Feed) Publish(e instrument.Event) *instrument.Event {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.loops == nil {
-		f.loops, f.open = map[string]*loop{}, map[string]time.Duration{}
+		f.loops, f.open = map[string]*loop{}, map[string]*quota{}
 	}
 	l := f.loops[e.Loop]
 	if l == nil {
@@ -97,11 +98,11 @@ func (f *Feed) Publish(e instrument.Event) *instrument.Event {
 	}
 
 	delete(l.withheld, e.ID)
-	limit, open := f.open[e.ID]
+	q, open := f.open[e.ID]
 	if !open {
-		limit = l.limit(&e)
+		q = f.quotaFor(l, &e)
 	}
-	if due := e.Duration() >= neverFolded || open && e.State == instrument.Ended; !due && f.output.Owed() >= limit {
+	if due := e.Duration() >= neverFolded || open && e.State == instrument.Ended; !due && !q.hasRoom() {
 		e.Seal(time.Now())
 		if e.State == instrument.Ended {
 			f.fold(l, e)
@@ -114,22 +115,20 @@ func (f *Feed) Publish(e instrument.Event) *instrument.Event {
 	if !open && l.hasAllowance() {
 		l.events.Spend(loopRefill)
 	}
-	limit = max(limit, longDebt) // what has been let through is worth telling whole
 	if e.State == instrument.Ongoing {
-		f.open[e.ID] = limit
+		f.open[e.ID] = q
 	} else {
 		delete(f.open, e.ID)
 	}
-	return f.send(e, limit)
+	return f.send(e, q)
 }
 
-// send sends e: whole if less than a given debt is owed, and otherwise in brief.
-func (f *Feed) send(e instrument.Event, wholeBelow time.Duration) *instrument.Event {
-	owed := f.output.Owed()
-	if owed >= wholeBelow {
+// send sends e: whole if its quota has room, and otherwise in brief.
+func (f *Feed) send(e instrument.Event, q *quota) *instrument.Event {
+	if !q.hasRoom() {
 		f.trim(&e, true)
 	}
-	f.output.Spend(min(time.Duration(size(&e))*perByte, mostDebt-owed))
+	q.Spend(min(time.Duration(size(&e))*perByte, burst+mostOverdrawn-q.Owed()))
 	return f.out.Publish(e)
 }
 
@@ -140,7 +139,7 @@ func (f *Feed) End(last *instrument.Snapshot) {
 	if l := f.loops[last.Loop]; l != nil {
 		f.flush(always, l)
 		for _, e := range l.withheld {
-			f.send(e, foldDebt)
+			f.send(e, &f.ofFolds)
 		}
 		delete(f.loops, last.Loop)
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// Folds are sent every flushEvery while the output's debt allows, and at the latest when they
+	// Folds are sent every flushEvery while their quota allows, and at the latest when they
 	// are longestFold old.
 	flushEvery  = 5 * time.Second
 	longestFold = time.Minute
@@ -58,7 +58,7 @@ func (f *Feed) flushDue() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	due := func(waiting *fold) bool {
-		return f.output.Owed() < foldDebt || time.Since(waiting.since) >= longestFold
+		return f.ofFolds.hasRoom() || time.Since(waiting.since) >= longestFold
 	}
 	if left := f.flush(due, f.allLoops()...); left > 0 {
 		f.flusher.Reset(flushEvery)
@@ -83,7 +83,7 @@ func (f *Feed) flush(due func(*fold) bool, loops ...*loop) (left int) {
 		if waiting.count > 1 {
 			e.Count, e.TotalMS = waiting.count, waiting.totalMS
 		}
-		f.send(e, foldDebt)
+		f.send(e, &f.ofFolds)
 	}
 	return 0
 }
