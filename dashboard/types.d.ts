@@ -22,8 +22,8 @@ interface Loop extends Row {
   handles?: Counts; requests?: Counts;
   pool?: { threads: number; busy: number; queued?: number; peak_queued?: number; note?: string };
 }
-interface Frame { function: string; file?: string; line?: number; module?: string; user?: boolean }
-interface Sample { stack: Frame[] | null; count: number }
+interface Frame { function: string; file?: string; line?: number; start_line?: number; code_id?: string; package?: string; module?: string; user?: boolean }
+interface Sample { stack: Frame[] | null; count: number; ms?: number }
 interface LoopEvent extends Identity {
   type: string; id: string; state: 'ongoing' | 'ended'; time: string; start: string;
   duration_ms: number; began_before_attach?: boolean; count?: number; total_ms?: number; fingerprint: string; summary: string;

@@ -19,8 +19,13 @@ var remedies = map[Cause]string{
 }
 
 func stallAdvice(e *Event) string {
-	if e.Overload {
+	switch {
+	case e.Overload:
 		return "No one callback is slow: there are too many. Add instances, shed load, or limit how much is accepted at once."
+	case e.Doing == LoadingModules && e.Cause.ShowsOnStack():
+		return "Load these modules at start-up, before the loop serves anyone, and not on first use."
+	case e.ManyCallbacks && e.Cause == CauseCPU:
+		return "Each call is short, but many fall due together. Make this function cheaper, or limit how many run in one turn."
 	}
 	return cmp.Or(remedies[e.Cause], "Where the time went was not measured. Start from the stack, and from what else the host was doing then.")
 }

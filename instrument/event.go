@@ -58,6 +58,9 @@ func MainCause(breakdown map[Cause]float64) Cause {
 	return main
 }
 
+// LoadingModules is what a loop is doing in require or import.
+const LoadingModules = "loading modules"
+
 // Event reports a fault of one of the [Kinds]. Every report of one fault has the same ID
 // and all that is known so far. A published event's slices and maps must not be changed.
 type Event struct {
@@ -82,8 +85,13 @@ type Event struct {
 	Syscall   string            `json:"syscall,omitempty"`
 	// Target is the path of the file or the peer of the socket that Syscall waits for.
 	Target string `json:"target,omitempty"`
-	// Overload says that the stall is many short callbacks and no one culprit.
-	Overload bool `json:"overload,omitempty"`
+	// Doing says what the stacks show the time to go to, where that says more than the cause. It is
+	// a phrase such as [LoadingModules].
+	Doing string `json:"doing,omitempty"`
+	// ManyCallbacks says that the culprit ran in many short callbacks. Overload says that the time
+	// is spread over so much code that there is no one culprit.
+	ManyCallbacks bool `json:"many_callbacks,omitempty"`
+	Overload      bool `json:"overload,omitempty"`
 	// Handle and Callback name what the embedded loop was running.
 	Handle   string `json:"handle,omitempty"`
 	Callback string `json:"callback,omitempty"`
@@ -110,25 +118,6 @@ type Event struct {
 	Advice string `json:"advice,omitempty"`
 }
 
-// Frame is one call in a stack.
-type Frame struct {
-	// Function is the function's name, or file+offset where it has none.
-	Function string `json:"function"`
-	File     string `json:"file,omitempty"`
-	Line     int    `json:"line,omitempty"`
-	// Module and BuildID name the binary of a native frame.
-	Module  string `json:"module,omitempty"`
-	BuildID string `json:"build_id,omitempty"`
-	// User marks the user's own code, as against a runtime's or a library's.
-	User bool `json:"user,omitempty"`
-}
-
-// Sample is a stack, innermost frame first, and how many times it was seen.
-type Sample struct {
-	Stack []Frame `json:"stack"`
-	Count int     `json:"count"`
-}
-
 // Iteration is one turn of the embedded loop.
 type Iteration struct {
 	Start    time.Time         `json:"start"`
@@ -152,19 +141,14 @@ func FromMs(ms float64) time.Duration { return time.Duration(math.Round(ms*1e3))
 // Duration returns how long the fault has lasted.
 func (e *Event) Duration() time.Duration { return FromMs(e.DurationMS) }
 
-// Culprit returns the innermost frame of the user's own code. It returns nil if there is
+// Culprit returns the innermost frame that may be blamed. It returns nil if there is
 // none, or if the code is not to blame: for overload, or when the thread was kept from running
 // and would not have stalled otherwise.
 func (e *Event) Culprit() *Frame {
 	if e.Overload || e.Cause == CauseStopped || e.Cause.DeniesCPU() && !Stalled(e.ownTime(), DefaultThreshold) {
 		return nil
 	}
-	for i := range e.Stack {
-		if e.Stack[i].User {
-			return &e.Stack[i]
-		}
-	}
-	return nil
+	return Suspect(e.Stack)
 }
 
 // ownTime returns how much of a stall was its code's own doing.
@@ -181,14 +165,19 @@ func (e *Event) ownTime() (own time.Duration) {
 func (e *Event) Seal(now time.Time) {
 	e.Time, e.Summary = now, e.Verdict()
 
-	// The line is left out, since samples of one hot function land on several. So is the
-	// code that happened to set off a collection.
-	var culprit Frame
-	if frame := e.Culprit(); frame != nil && e.Cause != CauseGC {
-		culprit = *frame
+	// Lines are left out, since samples of one function land on several, and all move when lines
+	// are added above. So is the code that happened to set off a collection, and which of a
+	// package's functions happened to be seen.
+	var function, file string
+	switch culprit := e.Culprit(); {
+	case culprit == nil || e.Cause == CauseGC:
+	case culprit.Package != "":
+		file = culprit.Package
+	default:
+		function, file = culprit.Function+culprit.CodeID, culprit.File
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []any{
-		e.Type, e.Service, e.Cause, fmt.Sprint(e.Overload), culprit.Function, culprit.File, e.HeldBy, e.Work,
+		e.Type, e.Service, e.Cause, fmt.Sprint(e.Overload), function, file, e.HeldBy, e.Work,
 	}))
 	e.Fingerprint = hex.EncodeToString(sum[:8])
 }

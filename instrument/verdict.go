@@ -3,7 +3,6 @@ package instrument
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"strconv"
 	"strings"
 	"time"
@@ -60,32 +59,60 @@ func (e *Event) stalledBy() string {
 	if e.Phase != NoPhase {
 		text = " in its " + e.Phase.String() + " phase"
 	}
-	switch {
-	case e.Overload:
+	if e.Overload {
 		return text + ", by overload: many short callbacks and no one culprit"
-	case e.Syscall != "" && (e.Cause == CauseIO || e.Cause == CauseUnknown):
-		text += ", blocked in " + call(e.Syscall, e.Target)
-	case e.Cause == CauseLock && e.Target != "":
-		text += ", " + causeClauses[e.Cause] + " (" + e.Target + ")"
-	case causeClauses[e.Cause] != "":
-		text += ", " + causeClauses[e.Cause]
 	}
-
-	link := ", called from "
-	switch e.Cause {
-	case CauseCPU:
-		link = " in "
-	case CauseThrottled, CausePreempted:
-		if e.Culprit() != nil {
-			link = fmt.Sprintf(", and for %s held by ", FormatDuration(e.ownTime()))
-		}
+	if clause := e.causeClause(); clause != "" {
+		text += ", " + clause
 	}
-	if culprit := e.Culprit(); culprit != nil {
-		text += link + culprit.String()
-	} else if e.Callback != "" {
-		text += link + e.Callback
+	text += e.codeClause()
+	if e.ManyCallbacks {
+		text += ", over many short callbacks"
 	}
 	return text
+}
+
+func (e *Event) causeClause() string {
+	switch {
+	case e.Doing != "" && e.Cause.ShowsOnStack():
+		return e.Doing
+	case e.Syscall != "" && (e.Cause == CauseIO || e.Cause == CauseUnknown):
+		return "blocked in " + call(e.Syscall, e.Target)
+	case e.Cause == CauseLock && e.Target != "":
+		return causeClauses[e.Cause] + " (" + e.Target + ")"
+	}
+	return causeClauses[e.Cause]
+}
+
+// codeClause says where the thread was. It follows the cause's clause.
+func (e *Event) codeClause() string {
+	// in leads to the code that ran, and from to the code that made a call.
+	in, from := " in ", ", called from "
+	switch {
+	case e.Cause == CauseStopped:
+		return ""
+	case e.Cause.DeniesCPU() && e.Culprit() != nil:
+		in = fmt.Sprintf(", and for %s held by ", FormatDuration(e.ownTime()))
+		from = in
+	case e.Cause.DeniesCPU():
+		in = ", while running "
+		from = in
+	case e.Cause == CauseCPU && e.Doing == "":
+		from = in
+	}
+
+	frame, library := Suspect(e.Stack), Library(e.Stack)
+	switch {
+	case frame == nil && e.Callback == "":
+		return ""
+	case frame == nil:
+		return from + e.Callback
+	case frame.Package != "":
+		return fmt.Sprintf("%s%s (%s)", in, library, frame)
+	case library != "":
+		return fmt.Sprintf("%s%s, called from %s", in, library, frame)
+	}
+	return from + frame.String()
 }
 
 func call(syscall, target string) string {
@@ -120,17 +147,6 @@ func (e *Event) starvedBy() string {
 		text += ", blocked in " + call(e.Syscall, e.Target)
 	}
 	return text + "; more threads would help"
-}
-
-// String returns the frame as "loadSettings at config.js:41".
-func (f Frame) String() string {
-	switch {
-	case f.File == "":
-		return f.Function
-	case f.Line == 0:
-		return f.Function + " in " + path.Base(f.File)
-	}
-	return fmt.Sprintf("%s at %s:%d", f.Function, path.Base(f.File), f.Line)
 }
 
 // FormatDuration writes d for a person, to about three digits.

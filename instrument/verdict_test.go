@@ -24,7 +24,7 @@ func TestVerdict(t *testing.T) {
 		"api (node 4312, worker 7) was stalled for 340 ms, running on the CPU in loadSettings at config.js:41": func(e *Event) {
 			e.State, e.Thread, e.Phase, e.Cause = Ended, "worker 7", NoPhase, CauseCPU
 		},
-		"api (node 4312) has been stalled for at least 2.5 s in its timers phase, throttled by its cgroup's CPU quota": func(e *Event) {
+		"api (node 4312) has been stalled for at least 2.5 s in its timers phase, throttled by its cgroup's CPU quota, while running loadSettings at config.js:41": func(e *Event) {
 			e.BeganBeforeAttach, e.DurationMS, e.Cause = true, 2500, CauseThrottled
 		},
 		"api (node 4312) has been stalled for 340 ms, ready to run but given no CPU, and for 150 ms held by loadSettings at config.js:41": func(e *Event) {
@@ -32,6 +32,19 @@ func TestVerdict(t *testing.T) {
 		},
 		"api (node 4312) has been stalled for 340 ms in its timers phase, by overload: many short callbacks and no one culprit": func(e *Event) {
 			e.Overload = true
+		},
+		"api (node 4312) has been stalled for 340 ms, running on the CPU in bcryptjs, called from loadSettings at config.js:41": func(e *Event) {
+			e.Phase, e.Cause, e.Stack[0].Package = NoPhase, CauseCPU, "bcryptjs"
+		},
+		"api (node 4312) has been stalled for 340 ms, running on the CPU in bcryptjs (hash at bcryptjs/index.js:832)": func(e *Event) {
+			e.Phase, e.Cause = NoPhase, CauseCPU
+			e.Stack = []Frame{{Function: "hash", File: "/app/node_modules/bcryptjs/index.js", Line: 832, Package: "bcryptjs", User: true}}
+		},
+		"api (node 4312) has been stalled for 340 ms, loading modules, called from loadSettings at config.js:41": func(e *Event) {
+			e.Phase, e.Doing = NoPhase, LoadingModules
+		},
+		"api (node 4312) has been stalled for 340 ms, running on the CPU in loadSettings at orders/[id]/route.ts:41, over many short callbacks": func(e *Event) {
+			e.Phase, e.Cause, e.ManyCallbacks, e.Stack[1].File = NoPhase, CauseCPU, true, "/srv/app/orders/[id]/route.ts"
 		},
 	} {
 		e := blockedRead()
@@ -49,11 +62,16 @@ func TestFingerprintGoesByCauseAndCulprit(t *testing.T) {
 		return e.Fingerprint
 	}
 	base := fingerprint(func(*Event) {})
-	if fingerprint(func(e *Event) { e.PID, e.DurationMS, e.Target, e.Stack[1].Line = 1, 9, "/other", 42 }) != base {
+	if fingerprint(func(e *Event) {
+		e.PID, e.DurationMS, e.Target, e.Stack[1].Line, e.Stack[1].StartLine = 1, 9, "/other", 42, 40
+	}) != base {
 		t.Error("the same problem has two fingerprints")
 	}
 	if fingerprint(func(e *Event) { e.Cause = CauseCPU }) == base || fingerprint(func(e *Event) { e.Stack[1].Function = "f" }) == base {
 		t.Error("two problems share a fingerprint")
+	}
+	if fingerprint(func(e *Event) { e.Stack[1].CodeID = "a" }) == fingerprint(func(e *Event) { e.Stack[1].CodeID = "b" }) {
+		t.Error("two nameless functions share a fingerprint")
 	}
 }
 

@@ -74,14 +74,14 @@ func TestCauseIsPairedWithItsOwnStack(t *testing.T) {
 	}
 }
 
-func TestManyShortCallbacksAreOverload(t *testing.T) {
+func TestManyShortCallbacksNameTheirFunction(t *testing.T) {
 	r := newRig(t, loop.Config{})
 	notices := r.l.Subscribe(64)
 	for range 200 {
 		must(r.l.After(0, func() { flat(2 * ms) }))
 	}
 	r.run()
-	if e := r.event(notices, instrument.Stall, instrument.Ended); !e.Overload {
+	if e := r.event(notices, instrument.Stall, instrument.Ended); !e.ManyCallbacks || e.Culprit().Function != "loop_test.flat" {
 		t.Error(e.Summary)
 	}
 }

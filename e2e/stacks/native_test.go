@@ -15,7 +15,7 @@ func TestLibuvStalls(t *testing.T) {
 		diagnosis{function: "update_table", cause: lock, syscall: "futex"},
 		diagnosis{function: "run_hook", cause: child},
 	)
-	p.expectOverload(t, "many_timers")
+	p.expectManyCallbacks(t, "compact_log", "many_timers")
 	p.expectQuietEnd(t, "stop 0")
 }
 

@@ -41,7 +41,7 @@ func TestNodeStalls(t *testing.T) {
 			if p.check(t, e, diagnosis{function: "simulate", cause: cpu}); e.TID == e.PID {
 				t.Error("a worker's stall is put down to the main thread")
 			}
-			p.expectOverload(t, "manyTimers", "manySockets")
+			p.expectManyCallbacks(t, "smallJob", "manyTimers", "manySockets")
 			p.expectQuietEnd(t, "exitSlowly 400")
 		})
 	}

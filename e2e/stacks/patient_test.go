@@ -105,11 +105,12 @@ func (p *patient) diagnose(t *testing.T, cases ...diagnosis) {
 	}
 }
 
-func (p *patient) expectOverload(t *testing.T, names ...string) {
+// expectManyCallbacks checks stalls whose callbacks all call one function.
+func (p *patient) expectManyCallbacks(t *testing.T, function string, names ...string) {
 	t.Helper()
 	for _, name := range names {
-		if e := p.stall(t, name, length); !e.Overload || e.Culprit() != nil || !strings.Contains(e.Summary, "overload") {
-			t.Errorf("%s: %q, want overload", name, e.Summary)
+		if e := p.stall(t, name, length); !e.ManyCallbacks || e.Culprit().Function != function || !strings.Contains(e.Summary, "many short callbacks") {
+			t.Errorf("%s: %q, want many callbacks of %s", name, e.Summary, function)
 		}
 	}
 }

@@ -22,7 +22,7 @@ func TestPythonStalls(t *testing.T) {
 				diagnosis{function: "run_tool", cause: child},
 				diagnosis{function: "tidy_up", cause: gc},
 			)
-			p.expectOverload(t, "many_tasks")
+			p.expectManyCallbacks(t, "add_up", "many_tasks")
 			p.expectQuietEnd(t, "stop 0")
 		})
 	}

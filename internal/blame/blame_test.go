@@ -2,6 +2,7 @@ package blame
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"reflect"
 	"strings"
@@ -18,13 +19,16 @@ type fault struct {
 }
 
 // spend adds a sample after some milliseconds. Of its frames, innermost first, those with a colon
-// are the user's, at the line that follows it.
+// are the user's, at the line that follows it. Those with a slash are a package's.
 func (f *fault) spend(ms int, cause instrument.Cause, frames string) {
 	s := Sample{Activity: Activity{Cause: cause}}
 	for name := range strings.FieldsSeq(frames) {
 		frame := instrument.Frame{Function: name}
 		if function, line, ok := strings.Cut(name, ":"); ok {
 			frame = instrument.Frame{Function: function, File: "/app.js", Line: int(line[0] - '0'), User: true}
+		}
+		if library, _, ok := strings.Cut(name, "/"); ok {
+			frame.Package = library
 		}
 		s.Stack = append(s.Stack, frame)
 	}
@@ -100,7 +104,7 @@ func TestOneOfManyHelpersIsNotBlamed(t *testing.T) {
 	}
 }
 
-func TestOverloadNeedsMostTimeInCallbacksOfTheirOwn(t *testing.T) {
+func TestManyCallbacksNeedMostTimeInCallbacksOfTheirOwn(t *testing.T) {
 	// A dot is 100 ms in which no look is taken.
 	for callbacks, want := range map[string]bool{"abcdefgh": true, "abc": false, "aaaaabbb": false, "aaaaaabcde": false, "abcdefghijkl.l.l": false} {
 		var f fault
@@ -112,8 +116,57 @@ func TestOverloadNeedsMostTimeInCallbacksOfTheirOwn(t *testing.T) {
 			f.spend(10, "cpu", "handle:1")
 			f.Running(uint64(callback), time.Unix(0, 0).Add(f.length))
 		}
-		if got := f.explain("cpu").Overload; got != want {
-			t.Errorf("%s: overload is %v", callbacks, got)
+		if got := f.explain("cpu").ManyCallbacks; got != want {
+			t.Errorf("%s: many callbacks is %v", callbacks, got)
+		}
+	}
+}
+
+func TestOverloadIsWorkThatIsTrulySpread(t *testing.T) {
+	for functions, want := range map[int]string{1: "handle0 at app.js:1", 3: "<nil>"} {
+		var f fault
+		for i := range 30 {
+			f.spend(10, "cpu", fmt.Sprint("leaf", i%7, " handle", i%functions, ":1"))
+			f.Running(uint64(i), time.Unix(0, 0).Add(f.length))
+		}
+		e := f.explain("cpu")
+		if expect(t, e, want); e.ManyCallbacks != (functions == 1) || e.Overload == e.ManyCallbacks {
+			t.Error(e.Verdict())
+		}
+	}
+}
+
+func TestLibraryIsTheOneWithMostOfTheLinesTime(t *testing.T) {
+	var f fault
+	for i := range 10 {
+		f.spend(10, "cpu", []string{"hash:1", fmt.Sprint("bigint/f", i, " bcrypt/round hash:1")}[min(i%3, 1)])
+	}
+	if e := f.explain("cpu"); instrument.Library(e.Stack) != "bcrypt" {
+		t.Error(e.Verdict())
+	}
+}
+
+// However many stacks there are, each outer function keeps its share of the time.
+func TestSamplesKeepEachFunctionsShare(t *testing.T) {
+	for seed := range uint64(10) {
+		var f fault
+		random, want := rand.New(rand.NewPCG(seed, 7)), map[string]float64{}
+		for range 500 {
+			function := []string{"parse", "render", "render", "render"}[random.IntN(4)]
+			stack := function + ":1" + strings.Repeat(" framework", int(seed)*10)
+			for range random.IntN(20) {
+				stack = fmt.Sprint("helper", random.IntN(3), " ", stack)
+			}
+			f.spend(10+random.IntN(50), "cpu", stack)
+			want[function] += instrument.Ms(f.scale.total) - want["parse"] - want["render"]
+		}
+		got, frames := map[string]float64{}, 0
+		for _, s := range f.explain("cpu").Samples {
+			got[instrument.Suspect(append(s.Stack, instrument.Frame{User: true})).Function] += s.MS
+			frames += len(s.Stack)
+		}
+		if !maps.Equal(got, want) || frames > mostFrames {
+			t.Errorf("seed %d: %v in %d frames, want %v", seed, got, frames, want)
 		}
 	}
 }
@@ -124,7 +177,7 @@ func TestSampleDoesNotAnswerForAGapBeforeIt(t *testing.T) {
 		f.spend(ms, "cpu", "render:1")
 		f.Running(uint64(i/4), time.Unix(0, 0).Add(f.length))
 	}
-	if e := f.explain("cpu"); e.Overload {
+	if e := f.explain("cpu"); e.Overload || e.ManyCallbacks {
 		t.Errorf("two callbacks: %s", e.Verdict())
 	}
 	if e := f.explain("sleep"); e.Stack != nil {

@@ -16,10 +16,11 @@ const fewestToInfer = 3
 // Explain adds what the samples say to an event that has its Cause and length, and perhaps its
 // Syscall: the stack to blame, the samples, what was waited for, and whether it was overload.
 func (p *Profile) Explain(e *instrument.Event) {
-	hasCulprit := true
+	hasCulprit, many := true, p.callbacks.many()
+	e.Doing = p.doing()
 	if candidates := p.explaining(e); len(candidates) > 0 {
-		chosen := representative(candidates, e.Syscall)
-		e.Stack, hasCulprit = p.fromCulprit(chosen)
+		chosen := representative(candidates, e)
+		e.Stack, hasCulprit = p.fromCulprit(chosen, many)
 		e.StackCut, e.StackNote = chosen.Cut, chosen.Reason
 		if chosen.Cut && chosen.Reason == "" {
 			e.StackNote = fmt.Sprintf("only the innermost %d frames are kept", len(chosen.Stack))
@@ -38,8 +39,17 @@ func (p *Profile) Explain(e *instrument.Event) {
 
 	// A thread that was denied the CPU has a culprit only if its code took long too.
 	blamed := e.Culprit() != nil && e.Cause != instrument.CauseGC
-	computing := e.Cause == instrument.CauseCPU || blamed && e.Cause.DeniesCPU()
-	e.Overload = computing && p.callbacks.many() || blamed && !hasCulprit
+	e.Overload = blamed && !hasCulprit || many && !blamed && e.Cause == instrument.CauseCPU
+	e.ManyCallbacks = many && blamed && hasCulprit
+}
+
+// doing returns what the thread was seen doing for most of the time, whatever its causes.
+func (p *Profile) doing() string {
+	most := heaviest(p.entries, func(s *entry) string { return s.Doing })
+	if _, weight := sum(most); 2*weight > p.scale.total {
+		return most[0].Doing
+	}
+	return ""
 }
 
 // explaining returns the entries that may explain an event's cause. Code that was seen doing
@@ -58,40 +68,57 @@ func (p *Profile) explaining(e *instrument.Event) []*entry {
 	return filter(p.entries, func(s *entry) bool { return s.Cause == instrument.CauseUnknown })
 }
 
-func functionOf(s *entry) [2]string { return [2]string{s.culprit().Function, s.culprit().File} }
+func functionOf(s *entry) instrument.Frame { return s.culprit().Callee() }
 
-// representative returns the entry that stands for the rest: the function with most time, then its line
-// with most, then its stack. Going by whole stacks alone would let a small job that always looks
+// ownerOf returns the user's function that an entry is blamed on, or else its package.
+func ownerOf(s *entry) instrument.Frame {
+	if name := s.culprit().Package; name != "" {
+		return instrument.Frame{Package: name}
+	}
+	return functionOf(s)
+}
+
+// representative returns the entry that stands for the rest: the function with most time, then its
+// line, then the package that it calls, then its stack. Going by whole stacks alone would let a small job that always looks
 // the same outweigh a large one that recurses or has many callees.
-func representative(entries []*entry, syscall string) *entry {
-	entries = prefer(entries, func(s *entry) bool { return s.Syscall == syscall || syscall == "" })
+func representative(entries []*entry, e *instrument.Event) *entry {
+	entries = prefer(entries, func(s *entry) bool { return s.Doing == e.Doing })
+	entries = prefer(entries, func(s *entry) bool { return s.Syscall == e.Syscall || e.Syscall == "" })
+	entries = prefer(entries, func(s *entry) bool { return len(s.Stack) > 0 })
 	// A sample that ends before any of the user's code says nothing of who is to blame.
 	entries = prefer(entries, func(s *entry) bool { return s.Reason == "" || s.culprit().User })
+	// A package's time counts together, however many of its functions share it.
+	entries = heaviest(entries, ownerOf)
 	entries = heaviest(entries, functionOf)
 	entries = heaviest(entries, func(s *entry) int { return s.culprit().Line })
+	entries = heaviest(entries, func(s *entry) string { return instrument.Library(s.Stack) })
 	entries = prefer(entries, func(s *entry) bool { return s.Reason == "" })
 	entries = prefer(entries, func(s *entry) bool { return s.Target != "" })
 	return heaviest(entries, func(s *entry) *entry { return s })[0]
 }
 
 // fromCulprit returns an entry's stack from the innermost frame that can answer for the fault:
-// a function of the user's that was on the stack for a third of the time. Of twenty equal helpers
-// that is none, but their caller. It reports false if there is no such frame.
-func (p *Profile) fromCulprit(chosen *entry) ([]instrument.Frame, bool) {
+// a function of the user's that was on the stack for a third of the time, or for half if there
+// were many callbacks. Of twenty equal helpers that is none, but their caller. It reports false if there is no such frame.
+func (p *Profile) fromCulprit(chosen *entry, many bool) ([]instrument.Frame, bool) {
 	peers := filter(p.entries, func(s *entry) bool { return s.Cause == chosen.Cause && s.Reason == "" && !s.Cut && s.culprit().User })
 	count, whole := sum(peers)
 	if count < fewestForOverload || !slices.Contains(peers, chosen) {
 		return chosen.Stack, true
+	}
+	enough := whole / 3
+	if many {
+		enough = whole / 2
 	}
 	for i, frame := range chosen.Stack {
 		if !frame.User {
 			continue
 		}
 		_, part := sum(filter(peers, func(s *entry) bool {
-			return slices.ContainsFunc(s.Stack, func(f instrument.Frame) bool { return f.Function == frame.Function && f.File == frame.File })
+			return slices.ContainsFunc(s.Stack, func(f instrument.Frame) bool { return f.Callee() == frame.Callee() })
 		}))
 		switch {
-		case 3*part < whole:
+		case part < enough:
 		case frame == chosen.culprit():
 			return chosen.Stack, true
 		default:

@@ -6,7 +6,6 @@
 package blame
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -19,7 +18,7 @@ const (
 	leastWeight, longestGap = 10 * time.Millisecond, 100 * time.Millisecond
 	// mostEntries bounds the different samples that a profile keeps.
 	mostEntries = 128
-	// An event lists at most so many stacks, and so many frames in all. The rest are counted together.
+	// An event lists at most so many stacks, and so many frames in all.
 	mostStacks, mostFrames = 24, 512
 )
 
@@ -39,6 +38,8 @@ type Sample struct {
 type Activity struct {
 	Cause           instrument.Cause
 	Syscall, Target string
+	// Doing is as in [instrument.Event].
+	Doing string
 }
 
 // entry stands for all samples with one stack and one activity.
@@ -50,8 +51,8 @@ type entry struct {
 
 // culprit returns the innermost frame that may be blamed, or the zero frame.
 func (e *entry) culprit() instrument.Frame {
-	if i := slices.IndexFunc(e.Stack, func(f instrument.Frame) bool { return f.User }); i >= 0 {
-		return e.Stack[i]
+	if frame := instrument.Suspect(e.Stack); frame != nil {
+		return *frame
 	}
 	return instrument.Frame{}
 }
@@ -89,7 +90,7 @@ func (p *Profile) Add(s Sample, taken time.Time) time.Duration {
 	i := slices.IndexFunc(p.entries, func(e *entry) bool { return e.Activity == s.Activity && slices.Equal(e.Stack, s.Stack) })
 	if i < 0 {
 		if len(p.entries) == mostEntries {
-			p.dropLightest()
+			p.entries = condense(p.entries, func(entries []*entry) bool { return len(entries) <= mostEntries*3/4 })
 		}
 		i, p.entries = len(p.entries), append(p.entries, &entry{Sample: s})
 	}
@@ -98,40 +99,4 @@ func (p *Profile) Add(s Sample, taken time.Time) time.Duration {
 	p.entries[i].count++
 	p.entries[i].weight += weight
 	return weight
-}
-
-// dropLightest gives the lightest entry's weight to another with its culprit, so that blame stays fair.
-func (p *Profile) dropLightest() {
-	gone := slices.MinFunc(p.entries, func(a, b *entry) int { return cmp.Compare(a.weight, b.weight) })
-	p.entries = slices.DeleteFunc(p.entries, func(e *entry) bool { return e == gone })
-	if i := slices.IndexFunc(p.entries, func(e *entry) bool { return e.Cause == gone.Cause && e.culprit() == gone.culprit() }); i >= 0 {
-		p.entries[i].weight += gone.weight
-	}
-}
-
-// samples returns the stacks, the most frequent first. Their counts add up to all that were taken.
-func (p *Profile) samples() []instrument.Sample {
-	var all []instrument.Sample
-	for _, e := range p.entries {
-		if i := slices.IndexFunc(all, func(known instrument.Sample) bool { return slices.Equal(known.Stack, e.Stack) }); i >= 0 {
-			all[i].Count += e.count
-		} else {
-			all = append(all, instrument.Sample{Stack: e.Stack, Count: e.count})
-		}
-	}
-	slices.SortStableFunc(all, func(a, b instrument.Sample) int { return b.Count - a.Count })
-
-	var listed []instrument.Sample
-	rest, frames := p.count, 0
-	for _, sample := range all {
-		frames += len(sample.Stack)
-		if len(listed) == mostStacks || frames > mostFrames {
-			break
-		}
-		listed, rest = append(listed, sample), rest-sample.Count
-	}
-	if rest > 0 {
-		listed = append(listed, instrument.Sample{Stack: []instrument.Frame{{Function: "(other stacks)"}}, Count: rest})
-	}
-	return listed
 }

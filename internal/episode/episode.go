@@ -81,17 +81,17 @@ func (p *Episode) note(e instrument.Event) {
 
 // diagnosis is the part of an event whose change is worth a report.
 type diagnosis struct {
-	cause                           instrument.Cause
-	phase                           instrument.Phase
-	heldBy                          instrument.JobKind
-	target, culprit, callback, work string
-	overload, lookupsCapped         bool
+	cause                                  instrument.Cause
+	phase                                  instrument.Phase
+	heldBy                                 instrument.JobKind
+	target, doing, culprit, callback, work string
+	overload, many, lookupsCapped          bool
 }
 
 func diagnose(e *instrument.Event) diagnosis {
 	d := diagnosis{
 		cause: e.Cause, phase: e.Phase, heldBy: e.HeldBy, target: e.Target, callback: e.Callback, work: e.Work,
-		overload: e.Overload, lookupsCapped: e.LookupsCapped,
+		doing: e.Doing, overload: e.Overload, many: e.ManyCallbacks, lookupsCapped: e.LookupsCapped,
 	}
 	if frame := e.Culprit(); frame != nil {
 		d.culprit = frame.Function

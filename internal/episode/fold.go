@@ -90,12 +90,16 @@ func (f *Feed) flush(due func(*fold) bool, loops ...*loop) (left int) {
 
 // trim leaves out what makes an event large. With keepCulprit, its sentence and fingerprint stay.
 func (f *Feed) trim(e *instrument.Event, keepCulprit bool) {
-	before, culprit := size(e), e.Culprit()
+	before, culprit, library := size(e), instrument.Suspect(e.Stack), instrument.Library(e.Stack)
+	stack := e.Stack
 	e.Stack, e.Samples, e.Flight, e.Workers = nil, nil, nil, nil
 	if !keepCulprit {
 		e.Callback, e.Work = "", ""
 	} else if culprit != nil {
 		e.Stack = []instrument.Frame{*culprit}
+		if i := slices.IndexFunc(stack, func(f instrument.Frame) bool { return f.Package == library }); library != culprit.Package {
+			e.Stack = []instrument.Frame{stack[i], *culprit}
+		}
 	}
 	if size(e) < before {
 		e.StackCut, e.StackNote = len(e.Stack) > 0, stormNote
@@ -105,11 +109,11 @@ func (f *Feed) trim(e *instrument.Event, keepCulprit bool) {
 
 // size returns about how many bytes an event takes as JSON.
 func size(e *instrument.Event) int {
-	const perEvent, perFrame, perIteration = 900, 60, 200
+	const perEvent, perFrame, perIteration = 900, 80, 200
 	n := perEvent + len(e.Target) + perIteration*len(e.Flight)
 	add := func(stack []instrument.Frame) {
 		for _, frame := range stack {
-			n += perFrame + len(frame.Function) + len(frame.File) + len(frame.Module) + len(frame.BuildID)
+			n += perFrame + len(frame.Function) + len(frame.File) + len(frame.Module) + len(frame.BuildID) + len(frame.Package)
 		}
 	}
 	add(e.Stack)

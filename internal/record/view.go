@@ -111,7 +111,7 @@ func tame(e *instrument.Event) bool {
 	*e = instrument.Event{
 		Type: e.Type, ID: clip(e.ID), State: e.State, Start: e.Start, DurationMS: e.DurationMS,
 		Phase: e.Phase, Cause: e.Cause, Breakdown: e.Breakdown, Syscall: clip(e.Syscall), Target: clip(e.Target),
-		Overload: e.Overload, Handle: clip(e.Handle), Callback: clip(e.Callback),
+		Overload: e.Overload, ManyCallbacks: e.ManyCallbacks, Handle: clip(e.Handle), Callback: clip(e.Callback),
 		Stack: tameStack(e.Stack), StackCut: e.StackCut || len(e.Stack) > maxFrames, StackNote: clip(e.StackNote),
 		Samples: first(e.Samples, maxListed), Flight: first(e.Flight, FlightLength), TurnsPerSecond: min(max(e.TurnsPerSecond, 0), 1e9),
 		Starvation: instrument.Starvation{
@@ -123,7 +123,7 @@ func tame(e *instrument.Event) bool {
 		return !slices.Contains(causes, cause) || !plausible(ms)
 	})
 	for i, sample := range e.Samples {
-		e.Samples[i] = instrument.Sample{Stack: tameStack(sample.Stack), Count: min(max(sample.Count, 1), 1<<20)}
+		e.Samples[i] = instrument.Sample{Stack: tameStack(sample.Stack), Count: min(max(sample.Count, 1), 1<<20), MS: min(max(sample.MS, 0), instrument.Ms(maxDuration))}
 	}
 	for i, worker := range e.Workers {
 		e.Workers[i] = instrument.Worker{Job: jobKinds[max(slices.Index(jobKinds, worker.Job), 0)]}
@@ -141,7 +141,9 @@ func tame(e *instrument.Event) bool {
 func tameStack(stack []instrument.Frame) []instrument.Frame {
 	stack = first(stack, maxFrames)
 	for i, f := range stack {
-		stack[i] = instrument.Frame{Function: cmp.Or(clip(f.Function), "?"), File: filename.Clean(f.File), Line: max(f.Line, 0), User: f.User}
+		stack[i] = instrument.Frame{
+			Function: cmp.Or(clip(f.Function), "?"), File: filename.Clean(f.File), Line: max(f.Line, 0), Package: clip(f.Package), User: f.User,
+		}
 	}
 	return stack
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -68,18 +69,22 @@ func Text(e *instrument.Event, host string) []byte {
 	return b.Bytes()
 }
 
-// Profile returns an event's samples as a profile. A stack without samples counts as one.
+// Profile returns an event's samples as a profile, by count and by time. A stack without samples
+// counts as one.
 func Profile(e *instrument.Event) *profile.Profile {
 	p := &profile.Profile{
-		SampleType: []*profile.ValueType{{Type: "samples", Unit: "count"}},
+		SampleType: []*profile.ValueType{{Type: "samples", Unit: "count"}, {Type: "time", Unit: "nanoseconds"}},
 		TimeNanos:  e.Start.UnixNano(), DurationNanos: int64(e.Duration()), Comments: []string{e.Summary},
 	}
-	functions := map[[2]string]*profile.Function{}
+	functions := map[instrument.Frame]*profile.Function{}
 	locations := map[instrument.Frame]*profile.Location{}
 	locate := func(f instrument.Frame) *profile.Location {
-		name := [2]string{f.Function, cmp.Or(f.File, f.Module)}
+		name := f.Callee()
 		if functions[name] == nil {
-			functions[name] = &profile.Function{ID: uint64(len(p.Function) + 1), Name: name[0], Filename: name[1]}
+			functions[name] = &profile.Function{ID: uint64(len(p.Function) + 1), Name: f.Function, Filename: cmp.Or(f.File, f.Module), StartLine: int64(f.StartLine)}
+			if f.CodeID != "" { // pprof's views tell functions apart by name alone
+				functions[name].Name = fmt.Sprint(f.Function, " ", path.Base(f.File), ":", f.StartLine)
+			}
 			p.Function = append(p.Function, functions[name])
 		}
 		if locations[f] == nil {
@@ -93,10 +98,13 @@ func Profile(e *instrument.Event) *profile.Profile {
 
 	samples := e.Samples
 	if len(samples) == 0 {
-		samples = []instrument.Sample{{Stack: e.Stack, Count: 1}}
+		samples = []instrument.Sample{{Stack: e.Stack, Count: 1, MS: e.DurationMS}}
+	}
+	if samples[0].MS == 0 { // the first release stored no times
+		p.SampleType = p.SampleType[:1]
 	}
 	for _, sample := range samples {
-		out := &profile.Sample{Value: []int64{int64(sample.Count)}}
+		out := &profile.Sample{Value: []int64{int64(sample.Count), int64(instrument.FromMs(sample.MS))}[:len(p.SampleType)]}
 		for _, f := range sample.Stack {
 			out.Location = append(out.Location, locate(f))
 		}

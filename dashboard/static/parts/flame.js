@@ -7,7 +7,8 @@ const ROW = 22;
 /** A frame with less of the width than this is left out until it is zoomed to. */
 const NARROWEST = 0.004;
 
-/** @typedef {{frame: Frame, count: number, parent?: Branch, children: Map<string, Branch>}} Branch */
+/** A branch's weight is its time, or its count where the samples have no time.
+ * @typedef {{frame: Frame, count: number, weight: number, parent?: Branch, children: Map<string, Branch>}} Branch */
 
 /**
  * @param {Sample[]} samples
@@ -15,16 +16,18 @@ const NARROWEST = 0.004;
  */
 function treeOf(samples, ownOnly) {
   /** @type {Branch} */
-  const root = { frame: { function: 'all samples' }, count: 0, children: new Map() };
-  for (const { stack, count } of samples) {
+  const root = { frame: { function: 'all samples' }, count: 0, weight: 0, children: new Map() };
+  for (const { stack, count, ms } of samples) {
     const frames = (stack ?? []).toReversed();
     let node = root;
     root.count += count;
+    root.weight += ms ?? count;
     for (const frame of frames.slice(ownOnly ? Math.max(frames.findIndex((f) => f.user), 0) : 0)) {
-      const key = `${frame.function}\n${frame.file ?? frame.module}`;
-      const child = node.children.get(key) ?? { frame, count: 0, parent: node, children: new Map() };
+      const key = `${frame.function}\n${frame.file ?? frame.module}\n${frame.start_line}\n${frame.code_id}`;
+      const child = node.children.get(key) ?? { frame, count: 0, weight: 0, parent: node, children: new Map() };
       node.children.set(key, child);
       child.count += count;
+      child.weight += ms ?? count;
       node = child;
     }
   }
@@ -42,7 +45,7 @@ export function flameGraph(samples) {
     /** @type {Branch[]} */
     const above = [];
     for (let node = focus.parent; node; node = node.parent) above.unshift(node);
-    const total = (above[0] ?? focus).count;
+    const total = (above[0] ?? focus).weight;
     /** @type {HTMLElement[]} */
     const boxes = [];
     let rows = 0;
@@ -53,18 +56,18 @@ export function flameGraph(samples) {
       rows = Math.max(rows, depth + 1);
       boxes.push(h('button', {
         class: frame.user ? 'user' : frame.file ? 'library' : 'native',
-        title: `${frame.function} ${placeOf({ ...frame, line: 0 })}\n${plural(node.count, 'sample')}, ${percent(node.count / total)}`,
+        title: `${frame.function} ${placeOf({ ...frame, line: frame.start_line })}\n${plural(node.count, 'sample')}, ${percent(node.weight / total)}`,
         style: { top: `${depth * ROW}px`, left: `${100 * left}%`, width: `${100 * width}%` },
         onclick: () => zoom(node)[depthOf(node)].focus({ preventScroll: true }),
-      }, frame.file ? frame.function : frame.function.replace(/^(?:\w+::)+(?=\w+::)/, ''), h('span', {}, (frame.file ?? '').split('/').pop())));
+      }, frame.file ? frame.function : frame.function.replace(/^(?:\w+::)+(?=\w+::)/, ''), h('span', {}, (frame.file ?? '').split('/').pop(), frame.code_id && `:${frame.start_line}`)));
     };
     /** @type {(node: Branch, depth: number, left: number) => void} */
     const place = (node, depth, left) => {
-      if (node.count < NARROWEST * focus.count) return;
-      box(node, depth, left / focus.count, node.count / focus.count);
-      for (const child of [...node.children.values()].sort((a, b) => b.count - a.count)) {
+      if (node.weight < NARROWEST * focus.weight) return;
+      box(node, depth, left / focus.weight, node.weight / focus.weight);
+      for (const child of [...node.children.values()].sort((a, b) => b.weight - a.weight)) {
         place(child, depth + 1, left);
-        left += child.count;
+        left += child.weight;
       }
     };
     above.forEach((node, depth) => box(node, depth, 0, 1));

@@ -140,7 +140,7 @@ function stackCard(event) {
       ?? ['It may have ended before the first sample. If no event has one, ', h('code', {}, 'loopscope doctor'), ' says what is lacking.']));
   }
   const own = frames.filter((frame) => frame.user);
-  return card(own.length ? 'Your code' : 'Stack', 'the stack seen most, innermost first',
+  return card(own.length ? own[0].package ?? 'Your code' : 'Stack', 'the stack with the most time, innermost first',
     own.length > 0 && frameList(own, event.culprit),
     own.length
       ? own.length < frames.length && h('details', {}, h('summary', {}, `The whole stack, ${plural(frames.length, 'frame')}`), frameList(frames))

@@ -130,7 +130,7 @@ func Function(pc uintptr) instrument.Frame {
 
 func frame(f runtime.Frame) instrument.Frame {
 	name := f.Function[strings.LastIndexByte(f.Function, '/')+1:]
-	return instrument.Frame{Function: name, File: f.File, Line: f.Line, User: isUser(f.Function, f.File)}
+	return instrument.Frame{Function: name, File: f.File, Line: f.Line, Package: moduleOf(f.Function), User: isUser(f.Function, f.File)}
 }
 
 const loopPackage = "github.com/loopscope/loopscope/loop"
@@ -142,15 +142,40 @@ var mainModule = sync.OnceValue(func() string {
 	return "main"
 })
 
+// dependencies are the paths of the modules that the program requires, but for this one.
+var dependencies = sync.OnceValue(func() (paths []string) {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range info.Deps {
+			if !within(loopPackage, module.Path) && module.Replace == nil && module.Version != "(devel)" {
+				paths = append(paths, module.Path)
+			}
+		}
+	}
+	return paths
+})
+
+// moduleOf returns the dependency that a function belongs to, or nothing.
+func moduleOf(function string) (module string) {
+	function = strings.ReplaceAll(function, "%2e", ".") // as the linker writes a dot in a path's last part
+	for _, path := range dependencies() {
+		if within(function, path) && len(path) > len(module) {
+			module = path
+		}
+	}
+	return module
+}
+
+func within(function, path string) bool {
+	rest, ok := strings.CutPrefix(function, path)
+	return ok && rest != "" && (rest[0] == '.' || rest[0] == '/')
+}
+
 // isUser tells a program's own functions from those of Go, this loop and other dependencies.
 func isUser(function, file string) bool {
-	within := func(path string) bool {
-		return strings.HasPrefix(function, path+".") || strings.HasPrefix(function, path+"/")
-	}
 	switch {
-	case strings.HasPrefix(function, loopPackage+"."), within(loopPackage + "/internal"):
+	case strings.HasPrefix(function, loopPackage+"."), within(function, loopPackage+"/internal"):
 		return false
-	case within("main"), within(mainModule()):
+	case within(function, "main"), within(function, mainModule()):
 		return true
 	}
 	host, _, nested := strings.Cut(function, "/")

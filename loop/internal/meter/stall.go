@@ -171,7 +171,7 @@ func (s *stall) event(end time.Duration) instrument.Event {
 
 	at := most(s.sites)
 	e.Phase = at.phase
-	if at.pc != 0 && !e.Overload {
+	if at.pc != 0 && !e.Overload && !e.ManyCallbacks {
 		e.Handle, e.Callback, e.Context = at.kind.String(), Function(at.pc).Function, unbox(at.ctx)
 	}
 	for _, turn := range s.flight {

@@ -50,7 +50,7 @@ func TestEachFaultIsDiagnosed(t *testing.T) {
 		"lock":     stall(instrument.CauseLock, "demo.updateCache"),
 		"sleep":    stall(instrument.CauseSleep, "demo.backOff"),
 		"child":    stall(instrument.CauseChild, "demo.runBackup"),
-		"overload": func(e *instrument.Event) bool { return e.Overload && e.Phase == instrument.Poll },
+		"overload": func(e *instrument.Event) bool { return e.ManyCallbacks && e.Phase == instrument.Poll },
 		"spin":     func(e *instrument.Event) bool { return e.Type == instrument.Spin },
 		"pool": func(e *instrument.Event) bool {
 			return e.Type == instrument.PoolStarved && e.Work == "demo.resizeImage" && e.Threads == 4 && e.MaxQueued >= 12

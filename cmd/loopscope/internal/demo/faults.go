@@ -31,7 +31,7 @@ var faults = []struct {
 	{api.Fault{Name: "lock", Title: "Contended lock", Description: "A timer waits for a mutex that another goroutine holds for 600 ms."}, stallEvery, updateCache},
 	{api.Fault{Name: "sleep", Title: "Sleep", Description: "A timer backs off with time.Sleep instead of another timer."}, stallEvery, backOff},
 	{api.Fault{Name: "child", Title: "Waiting for a child", Description: "A timer runs a command and waits for it to exit."}, stallEvery, runBackup},
-	{api.Fault{Name: "overload", Title: "Burst of callbacks", Description: "Six hundred callbacks of 1 ms arrive at once; none of them is to blame."}, stallEvery, flood},
+	{api.Fault{Name: "overload", Title: "Burst of callbacks", Description: "Six hundred callbacks of 1 ms arrive at once, and all call one function."}, stallEvery, flood},
 	{api.Fault{Name: "spin", Title: "Spin", Description: "An idle hook is left running, so the loop never waits and does nothing."}, 0, func(*Demo) {}},
 	{api.Fault{Name: "saturation", Title: "Saturation", Description: "Every iteration has 20 ms of work, and the next is always due."}, 0, renderFrame},
 	{api.Fault{Name: "pool", Title: "Starved thread pool", Description: "Sixteen slow jobs queue for the pool's four threads."}, stallEvery, resizeImages},
