@@ -88,6 +88,8 @@ type Event struct {
 	// Doing says what the stacks show the time to go to, where that says more than the cause. It is
 	// a phrase such as [LoadingModules].
 	Doing string `json:"doing,omitempty"`
+	// Command is the one that a server such as Redis was carrying out.
+	Command string `json:"command,omitempty"`
 	// ManyCallbacks says that the culprit ran in many short callbacks. Overload says that the time
 	// is spread over so much code that there is no one culprit.
 	ManyCallbacks bool `json:"many_callbacks,omitempty"`
@@ -177,7 +179,7 @@ func (e *Event) Seal(now time.Time) {
 		function, file = culprit.Function+culprit.CodeID, culprit.File
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []any{
-		e.Type, e.Service, e.Cause, fmt.Sprint(e.Overload), function, file, e.HeldBy, e.Work,
+		e.Type, e.Service, e.Cause, fmt.Sprint(e.Overload), function, file, e.HeldBy, e.Work + e.Command,
 	}))
 	e.Fingerprint = hex.EncodeToString(sum[:8])
 }

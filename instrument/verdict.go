@@ -56,8 +56,11 @@ var causeClauses = map[Cause]string{
 
 func (e *Event) stalledBy() string {
 	var text string
+	if e.Command != "" {
+		text = " serving " + e.Command
+	}
 	if e.Phase != NoPhase {
-		text = " in its " + e.Phase.String() + " phase"
+		text += " in its " + e.Phase.String() + " phase"
 	}
 	if e.Overload {
 		return text + ", by overload: many short callbacks and no one culprit"

@@ -78,6 +78,7 @@ func eventAttributes(e *instrument.Event) []attribute.KeyValue {
 		text(keySyscall, e.Syscall),
 		text("eventloop.target", e.Target),
 		text("eventloop.doing", e.Doing),
+		text("eventloop.command", e.Command),
 		text("eventloop.library", instrument.Library(e.Stack)),
 		attribute.Bool("eventloop.many_callbacks", e.ManyCallbacks),
 		attribute.Bool("eventloop.overload", e.Overload),

@@ -140,7 +140,7 @@ func TestDocsDefineEveryName(t *testing.T) {
 	e.Thread, e.RuntimeVersion, e.ContainerName, e.Pod, e.Namespace, e.Handle, e.Callback = "x", "x", "x", "x", "x", "x", "x"
 	e.BeganBeforeAttach, e.Count, e.TotalMS, e.TurnsPerSecond, e.Breakdown = true, 2, 2, 2, nil
 	e.Starvation = instrument.Starvation{Threads: 1, MaxQueued: 1, MaxWaitMS: 1, HeldBy: "x", Work: "x"}
-	e.Doing, e.ManyCallbacks, e.Stack[0].Package = "x", true, "x"
+	e.Doing, e.Command, e.ManyCallbacks, e.Stack[0].Package = "x", "x", true, "x"
 	e.Seal(epoch)
 	overload := instrument.Event{Overload: true} // which has no culprit
 	for _, a := range slices.Concat(eventAttributes(&e), eventAttributes(&overload), newResources().of(&e.Identity)) {

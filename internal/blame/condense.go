@@ -49,6 +49,9 @@ func condense(entries []*entry, fits func([]*entry) bool) []*entry {
 			}
 			short.Stack = e.Stack[len(e.Stack)-depth:]
 			if e.weight < least {
+				short.Syscall, short.Target = "", ""
+			}
+			if depth == 0 {
 				short.Activity = Activity{Cause: e.Cause}
 			}
 			k := key{paths[i][depth], short.Activity}

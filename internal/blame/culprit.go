@@ -17,7 +17,7 @@ const fewestToInfer = 3
 // Syscall: the stack to blame, the samples, what was waited for, and whether it was overload.
 func (p *Profile) Explain(e *instrument.Event) {
 	hasCulprit, many := true, p.callbacks.many()
-	e.Doing = p.doing()
+	e.Doing, e.Command = p.mostly(func(s *entry) string { return s.Doing }), p.mostly(func(s *entry) string { return s.Command })
 	if candidates := p.explaining(e); len(candidates) > 0 {
 		chosen := representative(candidates, e)
 		e.Stack, hasCulprit = p.fromCulprit(chosen, many)
@@ -43,11 +43,11 @@ func (p *Profile) Explain(e *instrument.Event) {
 	e.ManyCallbacks = many && blamed && hasCulprit
 }
 
-// doing returns what the thread was seen doing for most of the time, whatever its causes.
-func (p *Profile) doing() string {
-	most := heaviest(p.entries, func(s *entry) string { return s.Doing })
+// mostly returns the value that the samples had for most of the time, whatever their causes, or nothing.
+func (p *Profile) mostly(value func(*entry) string) string {
+	most := heaviest(p.entries, value)
 	if _, weight := sum(most); 2*weight > p.scale.total {
-		return most[0].Doing
+		return value(most[0])
 	}
 	return ""
 }
@@ -82,7 +82,7 @@ func ownerOf(s *entry) instrument.Frame {
 // line, then the package that it calls, then its stack. Going by whole stacks alone would let a small job that always looks
 // the same outweigh a large one that recurses or has many callees.
 func representative(entries []*entry, e *instrument.Event) *entry {
-	entries = prefer(entries, func(s *entry) bool { return s.Doing == e.Doing })
+	entries = prefer(entries, func(s *entry) bool { return s.Doing == e.Doing && s.Command == e.Command })
 	entries = prefer(entries, func(s *entry) bool { return s.Syscall == e.Syscall || e.Syscall == "" })
 	entries = prefer(entries, func(s *entry) bool { return len(s.Stack) > 0 })
 	// A sample that ends before any of the user's code says nothing of who is to blame.

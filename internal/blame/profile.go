@@ -38,8 +38,8 @@ type Sample struct {
 type Activity struct {
 	Cause           instrument.Cause
 	Syscall, Target string
-	// Doing is as in [instrument.Event].
-	Doing string
+	// Doing and Command are as in [instrument.Event].
+	Doing, Command string
 }
 
 // entry stands for all samples with one stack and one activity.

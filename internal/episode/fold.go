@@ -94,7 +94,7 @@ func (f *Feed) trim(e *instrument.Event, keepCulprit bool) {
 	stack := e.Stack
 	e.Stack, e.Samples, e.Flight, e.Workers = nil, nil, nil, nil
 	if !keepCulprit {
-		e.Callback, e.Work = "", ""
+		e.Callback, e.Work, e.Command = "", "", ""
 	} else if culprit != nil {
 		e.Stack = []instrument.Frame{*culprit}
 		if i := slices.IndexFunc(stack, func(f instrument.Frame) bool { return f.Package == library }); library != culprit.Package {

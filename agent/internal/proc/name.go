@@ -21,7 +21,7 @@ func (p Process) Name() string { return strings.TrimSuffix(p.Read("comm"), "\n")
 
 // Unread returns what can be said of the process without reading it, given its short name.
 func (p Process) Unread(name string) instrument.Identity {
-	id := instrument.Identity{PID: p.PID, Service: cmp.Or(firstWord(name), "unnamed")}
+	id := instrument.Identity{PID: p.PID, Service: cmp.Or(FirstWord(name), "unnamed")}
 	var sinceBoot unix.Timespec
 	if p.Started != 0 && unix.ClockGettime(unix.CLOCK_BOOTTIME, &sinceBoot) == nil {
 		id.ProcessStart = time.Now().Add(p.Started - time.Duration(sinceBoot.Nano())).Round(time.Millisecond)
@@ -29,14 +29,12 @@ func (p Process) Unread(name string) instrument.Identity {
 	return id
 }
 
-// Describe adds the script, the service and the container to an identity that has its Executable.
-// The syntax is nil for a program that runs no script.
-func (p Process) Describe(id *instrument.Identity, syntax *ScriptSyntax) {
-	arguments := p.readList("cmdline")
-	script, service := p.findScript(syntax, arguments)
-	id.Script = clip(script)
-	id.Service = clip(cmp.Or(declaredService(p.readList("environ")), service, programName(arguments, id.Executable), id.Service))
-	readContainer(id, strings.Split(p.Read("cgroup"), "\n"))
+// Describe adds the script, the service and the container to an identity, given what the process's
+// runtime would call it.
+func (l *Launch) Describe(id *instrument.Identity, names Names) {
+	id.Script = clip(names.Script[strings.LastIndex(names.Script, "/")+1:])
+	id.Service = clip(cmp.Or(DeclaredService(l.Getenv), names.Service, l.Title(), id.Service))
+	readContainer(id, strings.Split(l.Read("cgroup"), "\n"))
 }
 
 // ProgramName returns the name of the process's executable. Without the right to see that, it
@@ -53,7 +51,7 @@ func (p Process) ProgramName() string {
 func (p Process) ThreadNames() (names []string) {
 	const most = 8
 	for tid := range numbered(p.Path("task")) {
-		names = append(names, firstWord(p.Read(fmt.Sprintf("task/%d/comm", tid))))
+		names = append(names, FirstWord(p.Read(fmt.Sprintf("task/%d/comm", tid))))
 		if len(names) == most {
 			break
 		}
@@ -61,23 +59,14 @@ func (p Process) ThreadNames() (names []string) {
 	return names
 }
 
-// declaredService returns the name that an OpenTelemetry SDK in the process would report.
-func declaredService(environment []string) (name string) {
-	for _, variable := range environment {
-		key, value, _ := strings.Cut(variable, "=")
-		if value = strings.TrimSpace(value); key == "OTEL_SERVICE_NAME" && value != "" {
-			return value
-		}
-		if key != "OTEL_RESOURCE_ATTRIBUTES" {
-			continue
-		}
-		for attribute := range strings.SplitSeq(value, ",") {
-			if key, value, _ := strings.Cut(attribute, "="); strings.TrimSpace(key) == "service.name" {
-				name, _ = url.PathUnescape(strings.TrimSpace(value))
-			}
+// DeclaredService returns the name that an OpenTelemetry SDK would report in an environment.
+func DeclaredService(getenv func(string) string) (name string) {
+	for attribute := range strings.SplitSeq(getenv("OTEL_RESOURCE_ATTRIBUTES"), ",") {
+		if key, value, _ := strings.Cut(attribute, "="); strings.TrimSpace(key) == "service.name" {
+			name, _ = url.PathUnescape(strings.TrimSpace(value))
 		}
 	}
-	return name
+	return cmp.Or(strings.TrimSpace(getenv("OTEL_SERVICE_NAME")), name)
 }
 
 // programName returns the name that the program was started by. Servers write a title over it,
@@ -89,13 +78,13 @@ func programName(arguments []string, executable string) string {
 	if executable != "" && path.Base(arguments[0]) == path.Base(executable) {
 		return path.Base(executable)
 	}
-	word := firstWord(arguments[0])
+	word := FirstWord(arguments[0])
 	return word[strings.LastIndex(word, "/")+1:]
 }
 
 var leadingName = regexp.MustCompile(`^[\pL\pN._+/-]*`)
 
-// firstWord stops at any sign that a name would not hold, since a URL or a setting may follow it.
-func firstWord(title string) string { return leadingName.FindString(strings.TrimSpace(title)) }
+// FirstWord stops at any sign that a name would not hold, since a URL or a setting may follow it.
+func FirstWord(title string) string { return leadingName.FindString(strings.TrimSpace(title)) }
 
 func clip(name string) string { return strings.ToValidUTF8(name[:min(len(name), maxName)], "\uFFFD") }

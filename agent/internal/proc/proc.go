@@ -1,8 +1,8 @@
 // Package proc reads what /proc says of a process: its names, container, threads, descriptors and
 // sockets. Any read may block for as long as the process's memory or files do.
 //
-// Command lines and environments hold secrets. Of the first, only the program's and the script's
-// names leave this package, and of the second only a declared service name.
+// Command lines and environments hold secrets. They are read only to work out names, and only
+// the names are kept.
 package proc
 
 import (

@@ -13,6 +13,10 @@ import (
 	"github.com/loopscope/loopscope/internal/rig"
 )
 
+func declaredService(environment []string) string {
+	return DeclaredService((&Launch{environment: environment}).Getenv)
+}
+
 func TestNames(t *testing.T) {
 	for _, c := range [][2]string{
 		{programName([]string{"postgres: alice payroll 10.0.0.1 SELECT"}, "/usr/bin/postgres"), "postgres"},

@@ -1,7 +1,7 @@
 package proc
 
 import (
-	"os"
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -17,29 +17,9 @@ type ScriptSyntax struct {
 	// Ending matches how the names of scripts end, and Implied is what the interpreter may add itself.
 	Ending  *regexp.Regexp
 	Implied string
-}
-
-// findScript returns the name of the script that the process runs, and a service name made from it.
-func (p Process) findScript(syntax *ScriptSyntax, arguments []string) (script, service string) {
-	if syntax == nil {
-		return "", ""
-	}
-	directory, _ := os.Readlink(p.Path("cwd"))
-	file, isModule := syntax.Find(arguments, func(name string) bool {
-		base := "cwd/"
-		if path.IsAbs(name) {
-			base = "root"
-		}
-		_, err := os.Lstat(p.Path(base + name))
-		return err == nil
-	})
-	if file == "" || isModule {
-		return file, file
-	}
-	if !path.IsAbs(file) {
-		file = path.Join(directory, file)
-	}
-	return path.Base(file), syntax.Service(file)
+	// Manifest is the file at the root of a project, and ProjectName finds the project's name in it.
+	Manifest    string
+	ProjectName func(manifest []byte) string
 }
 
 // Find returns the first argument that is no option, provided that it names a file. An
@@ -73,17 +53,34 @@ func (s *ScriptSyntax) Find(arguments []string, exists func(string) bool) (name 
 }
 
 // nameless are the scripts and folders that say nothing of what they belong to.
-var nameless = []string{"index", "main", "__main__", "dist", "build", "src", "lib", "bin", "out"}
+var nameless = []string{
+	"index", "main", "__main__", "server", "app", "application", "start", "run", "www", "asgi", "wsgi", "manage",
+	"dist", "build", "src", "lib", "bin", "out", "standalone", ".next", ".output", "usr", "srv", "opt", "var", "home", "root", "tmp", "code",
+}
 
-// Service names a service after its script, or after the folder of one like dist/index.js.
-func (s *ScriptSyntax) Service(script string) string {
+// SaysSomething reports whether the name of a script or a folder tells one service from another.
+func SaysSomething(name string) bool { return !slices.Contains(nameless, name) }
+
+// Service names a service after its script, or after the project of one like dist/index.js.
+func (s *ScriptSyntax) Service(l *Launch, script string) string {
 	name := s.Ending.ReplaceAllString(path.Base(script), "")
-	better := name
-	for folder := path.Dir(script); slices.Contains(nameless, better); folder = path.Dir(folder) {
-		if folder == "/" || folder == "." {
+	if SaysSomething(name) {
+		return name
+	}
+	return cmp.Or(s.Project(l, path.Dir(script)), name)
+}
+
+// Project returns the name of the project that a folder is in, or nothing. Going up from the folder,
+// that is the first name in a manifest, or else the first folder's that says something.
+func (s *ScriptSyntax) Project(l *Launch, folder string) string {
+	for ; path.IsAbs(folder) && folder != "/"; folder = path.Dir(folder) {
+		name := strings.TrimSpace(s.ProjectName(l.ReadFile(path.Join(folder, s.Manifest))))
+		if name != "" && SaysSomething(name) {
 			return name
 		}
-		better = path.Base(folder)
+		if SaysSomething(path.Base(folder)) && path.Dir(folder) != "/home" {
+			return path.Base(folder)
+		}
 	}
-	return better
+	return ""
 }

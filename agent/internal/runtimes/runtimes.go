@@ -23,6 +23,8 @@ type Runtime interface {
 	// Recognize reports whether a program is made of this runtime, whatever it is called, and
 	// gives the runtime's version if it can.
 	Recognize(*proc.Program) (version string, ok bool)
+	// Name says what a person would call a process, and which script it runs.
+	Name(*proc.Launch) proc.Names
 	// PollsByHand reports whether a poller is the program's own and not the runtime's, so that its
 	// loop will show no known frame.
 	PollsByHand(p proc.Process, poller int) bool
@@ -80,7 +82,8 @@ func Identify(p proc.Process, name string) *Process {
 		who.Runtime = named(p.ProgramName(), threads...)
 	}
 	who.Identity.Runtime = who.Runtime.Traits().Name
-	p.Describe(&who.Identity, who.Runtime.Traits().Script)
+	launch := p.Launch()
+	launch.Describe(&who.Identity, who.Runtime.Name(launch))
 	if !p.Running(who.Executable) { // all that may have been another's
 		return Unread(p, name)
 	}

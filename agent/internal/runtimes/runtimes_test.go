@@ -50,16 +50,6 @@ func TestScriptIsFoundAndNoOtherArgument(t *testing.T) {
 	}
 }
 
-func TestServiceIsNamedAfterItsScript(t *testing.T) {
-	for script, want := range map[string]string{
-		"/srv/api/dist/index.js": "api", "/srv/api/worker.mjs": "worker", "/index.js": "index", "/usr/bin/uvicorn": "uvicorn",
-	} {
-		if got := node.Runtime.Traits().Script.Service(script); got != want {
-			t.Errorf("%s: %q, want %q", script, got, want)
-		}
-	}
-}
-
 func FuzzScript(f *testing.F) {
 	f.Add("node\x00-r\x00a\x00b.js\x00c")
 	f.Add("python\x00-m")
@@ -67,7 +57,7 @@ func FuzzScript(f *testing.F) {
 		for _, runtime := range table {
 			if syntax := runtime.Traits().Script; syntax != nil {
 				name, _ := syntax.Find(strings.Split(line, "\x00"), func(string) bool { return false })
-				if !strings.Contains(line, syntax.Service(name)) && name != "" && !strings.Contains(name, "/") {
+				if !strings.Contains(line, name) {
 					t.Errorf("%q is not in %q", name, line)
 				}
 			}

@@ -63,13 +63,12 @@ func (l Live) Warm() { l.Process.Warm("libc.", "libuv.") }
 
 // Thread prepares to sample a thread.
 func (l Live) Thread(tid int) Thread {
-	return liveThread{l.Process.Thread(tid), proc.Process{PID: l.PID}, tid}
+	return liveThread{l.Process.Thread(tid), proc.Process{PID: l.PID}}
 }
 
 type liveThread struct {
 	*unwind.Thread
 	process proc.Process
-	tid     int
 }
 
 // freshFor is how soon after a sample its syscall's descriptor is trusted to be the same file.
@@ -88,17 +87,13 @@ func (t liveThread) Observe(wanted func() bool) (Observation, error) {
 	if err != nil {
 		return Observation{}, err
 	}
-	o := read(&s)
+	o := read(&s, time.Since(taken) < freshFor)
 	o.Taken, o.ProcessCPU = taken, cpu
-	waits := o.Cause == instrument.CauseIO || o.Cause == instrument.CauseLock
-	if waits && o.Target == "" && s.Syscall != nil && time.Since(taken) < freshFor {
-		o.Target = t.process.Target(t.tid, o.Syscall, s.Syscall.Args)
-	}
 	return o, nil
 }
 
 // read has a sample's runtime say what it means.
-func read(s *unwind.Sample) Observation {
+func read(s *unwind.Sample, fresh bool) Observation {
 	runtime := runtimes.Of(s)
 	o := Observation{
 		Sample: blame.Sample{Stack: runtimes.Suspects(s), Cut: s.Cut, Reason: s.Reason, Note: s.Note},
@@ -114,6 +109,13 @@ func read(s *unwind.Sample) Observation {
 		o.Seen, o.Cause = instrument.CauseUnknown, instrument.CauseUnknown
 		return o
 	}
-	o.Activity = runtime.Interpret(s, blame.Activity{Cause: o.Seen, Syscall: o.Syscall})
+	if fresh && (o.Seen == instrument.CauseIO || o.Seen == instrument.CauseLock) {
+		o.Target = proc.Process{PID: s.PID}.Target(s.TID, o.Syscall, s.Syscall.Args)
+	}
+	o.Cause = o.Seen
+	o.Activity = runtime.Interpret(s, o.Activity)
+	if o.Cause == instrument.CauseChild { // its pipe's number says nothing
+		o.Target = ""
+	}
 	return o
 }

@@ -10,7 +10,8 @@ const MaxFrames = 128
 
 // Sample is a thread's stack at one moment.
 type Sample struct {
-	Process *Process
+	Process  *Process
+	PID, TID int
 	// Language is that of the interpreter found in the process, or else the one that it was opened with.
 	Language Language
 	// Frames holds the innermost MaxFrames frames, native and interpreted, innermost first.

@@ -71,7 +71,7 @@ func (t *Thread) SampleIf(wanted func() bool) (Sample, error) {
 		w.snapshot, early = early, w.snapshot
 	}
 
-	s := Sample{Process: t.process, Language: w.language(), Blocked: w.snapshot.Blocked, Syscall: w.snapshot.Syscall}
+	s := Sample{Process: t.process, PID: t.process.pid, TID: t.tid, Language: w.language(), Blocked: w.snapshot.Blocked, Syscall: w.snapshot.Syscall}
 	stopped := w.unwind()
 	w.interleave()
 	unread := w.name(&s)

@@ -57,7 +57,7 @@ func (r *Runtime) Locate(s *unwind.Sample) facts.Place {
 		return place
 	}
 	between := slices.DeleteFunc(slices.Clone(s.Native[:i]), func(f unwind.NativeFrame) bool {
-		return contains(f.Symbol, "epoll_wait", "epoll_pwait") || HasPrefix(path.Base(f.Module.Path), "libc.", "ld-musl")
+		return contains(f.Symbol, "epoll_wait", "epoll_pwait") || inLibc(f)
 	})
 	place.Known, place.Polling = true, place.InEpoll && len(between) <= r.depthOfWait(s.Native[i].Symbol)
 	return place

@@ -57,6 +57,9 @@ func (r *Runtime) Recognize(p *proc.Program) (version string, ok bool) {
 	return version, true
 }
 
+// Name has nothing to add to the name that the program was started by.
+func (*Runtime) Name(*proc.Launch) proc.Names { return proc.Names{} }
+
 // PollsByHand is false: without a stack, nothing tells.
 func (*Runtime) PollsByHand(proc.Process, int) bool { return false }
 

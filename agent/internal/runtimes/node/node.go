@@ -4,7 +4,6 @@ package node
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -21,12 +20,8 @@ var Runtime = &runtime{native.Runtime{Facts: facts.Traits{
 	Name: instrument.RuntimeNode,
 	// The last two are names of its threads.
 	Programs: []string{"node", "nodejs", "node-MainThread", "DelayedTaskSche"},
-	Script: &proc.ScriptSyntax{
-		Inline: regexp.MustCompile(`^(-|-e|-p|-pe|--eval|--print|--run)(=|$)`),
-		Valued: regexp.MustCompile(`^(-r|-C|--(require|import|conditions|title|env-file.*|.*loader|.*-(dir|directory|config|config-file|path|name|blob)|tls-keylog|redirect-warnings))$`),
-		Ending: regexp.MustCompile(`\.[cm]?[jt]s$`), Implied: ".js",
-	},
-	Design: facts.EventLoop, LoopsOnMainThread: true, ShowsLoopFrame: true, IdleMetrics: true,
+	Script:   syntax,
+	Design:   facts.EventLoop, LoopsOnMainThread: true, ShowsLoopFrame: true, IdleMetrics: true,
 	Advice: map[instrument.Cause]string{
 		instrument.CauseCPU:   "Move this work to a worker thread, or cut it into pieces that yield with setImmediate. If the input's size drives it, limit the input.",
 		instrument.CauseGC:    "The collector paused the loop. Keep fewer objects alive, and check with a heap snapshot that the heap is not close to --max-old-space-size.",

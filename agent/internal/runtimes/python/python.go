@@ -28,13 +28,8 @@ type runtime struct {
 func newRuntime(asyncio bool) *runtime {
 	r := &runtime{asyncio: asyncio}
 	r.Facts = facts.Traits{
-		Name: "python",
-		Script: &proc.ScriptSyntax{
-			Inline: regexp.MustCompile(`^-$|^-[bBdEiIOPqRsSuvx]*c`),
-			Valued: regexp.MustCompile(`^-[bBdEiIOPqRsSuvx]*[WX]$|^--check-hash-based-pycs$`),
-			Module: regexp.MustCompile(`^-[bBdEiIOPqRsSuvx]*m([\pL\pN_.]*)$`),
-			Ending: regexp.MustCompile(`\.pyz?$`),
-		},
+		Name:     "python",
+		Script:   syntax,
 		Overhead: 4,
 		Advice: map[instrument.Cause]string{
 			instrument.CauseCPU:   "Move this work to a process pool with run_in_executor, or cut it into pieces that await asyncio.sleep(0).",

@@ -8,7 +8,7 @@ import (
 )
 
 // Runtime is a Redis or Valkey server.
-var Runtime = &native.Runtime{
+var Runtime = &runtime{native.Runtime{
 	Facts: facts.Traits{
 		Name: "redis", Programs: []string{"redis-server", "valkey-server"},
 		Design: facts.EventLoop, LoopsOnMainThread: true, ShowsLoopFrame: true,
@@ -21,4 +21,6 @@ var Runtime = &native.Runtime{
 	Symbol:        "aeCreateEventLoop",
 	LoopFunctions: map[string]int{"aeMain": 2},
 	Dispatchers:   []string{"aeProcessEvents"},
-}
+}}
+
+type runtime struct{ native.Runtime }
