@@ -61,7 +61,7 @@ func TestMoreNodeStalls(t *testing.T) {
 	if p.check(t, e, diagnosis{function: "flatten", cause: cpu}); !e.StackCut || e.StackNote == "" {
 		t.Errorf("a stack of 2,000 frames shows %d and does not say that it is cut", len(e.Stack))
 	}
-	if e := p.stall(t, "dependency", length); !strings.HasSuffix(e.Summary, "sweep at cron.js:2") {
+	if e := p.stall(t, "dependency", length); !strings.HasSuffix(e.Summary, "(sweep at cron.js:2)") {
 		t.Errorf("%q, want the package's line where the user has none", e.Summary)
 	}
 	if all, _ := json.Marshal(p.Report()); strings.Contains(string(all)+p.Output(), "hunter2") {

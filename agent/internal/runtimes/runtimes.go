@@ -30,6 +30,8 @@ type Runtime interface {
 	PollsByHand(p proc.Process, poller int) bool
 
 	unwind.Language
+	// Role says whether a frame that is not the user's only leads to the code that does the work.
+	Role(instrument.Frame) facts.Role
 	// RunsLoop reports whether a frame is a function that runs a loop.
 	RunsLoop(instrument.Frame) bool
 	// Locate finds the loops on a stack.

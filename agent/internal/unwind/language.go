@@ -26,6 +26,8 @@ const (
 type Language interface {
 	// Origin judges a frame by its file and its name.
 	Origin(instrument.Frame) Origin
+	// Package names the installed package that a frame belongs to. Only a Dependency has one.
+	Package(instrument.Frame) string
 	// MayBeOwn reports whether a module may hold machine code of the user's.
 	MayBeOwn(*Module) bool
 }

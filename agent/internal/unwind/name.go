@@ -2,6 +2,8 @@ package unwind
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"path"
 	"slices"
@@ -68,6 +70,14 @@ func finish(f *instrument.Frame, language Language) {
 		}
 	}
 	f.File, f.Module = filename.Clean(f.File), filename.Clean(f.Module)
+	f.Package = language.Package(*f)
+}
+
+// CodeID returns the [instrument.Frame.CodeID] of a function, given what sets its code apart.
+// It is too short for the code to be found from it.
+func CodeID(code []byte) string {
+	sum := sha256.Sum256(code)
+	return hex.EncodeToString(sum[:3])
 }
 
 // label names a machine frame. One that runs in a function without a name is shown at the

@@ -63,28 +63,6 @@ func (*Runtime) Name(*proc.Launch) proc.Names { return proc.Names{} }
 // PollsByHand is false: without a stack, nothing tells.
 func (*Runtime) PollsByHand(proc.Process, int) bool { return false }
 
-// MayBeOwn is true of the executable alone.
-func (*Runtime) MayBeOwn(m *unwind.Module) bool { return m.Main }
-
-// Origin knows the folders and the names of C's, C++'s, Rust's and Go's libraries.
-func (*Runtime) Origin(f instrument.Frame) unwind.Origin {
-	switch {
-	case IsUnder(f, "/.cargo/registry/", "/.cargo/git/", "/pkg/mod/"):
-		return unwind.Dependency
-	case f.File == "" && f.Module == "",
-		IsUnder(f, "/include/c++/"),
-		HasPrefix(f.File, "/rustc/", "/usr/include/", "/usr/local/include/", "/usr/local/go/", "/usr/lib/go", "/usr/lib/gcc/"),
-		f.Module != "" && HasPrefix(f.Function, libraryFunctions...):
-		return unwind.Platform
-	}
-	return unwind.Own
-}
-
-var libraryFunctions = []string{
-	"uv_", "_start", "__", "std::", "core::", "alloc::", "tokio::", "mio::", "<std::", "<core::", "<alloc::", "<tokio::",
-	"runtime.", "syscall.", "internal/",
-}
-
 // IsUnder reports whether a frame's file or module has one of the folders in its path.
 func IsUnder(f instrument.Frame, folders ...string) bool {
 	return contains(f.File, folders...) || contains(f.Module, folders...)

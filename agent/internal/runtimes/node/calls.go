@@ -43,6 +43,9 @@ func (c *calls) Append(frames []instrument.Frame, call unwind.Call) []instrument
 	if !ok {
 		c.err = errors.New("a JavaScript frame moved while it was read")
 	}
+	for i := len(frames); i < len(longer); i++ {
+		longer[i].Package = scriptPackage(longer[i].File)
+	}
 	if len(longer) > len(frames) {
 		if c.language.Origin(longer[len(longer)-1]) != unwind.Platform {
 			c.callback = 0

@@ -3,7 +3,6 @@
 package node
 
 import (
-	"path"
 	"slices"
 	"strings"
 
@@ -42,21 +41,6 @@ const (
 func (*runtime) Recognize(p *proc.Program) (version string, ok bool) {
 	binary := p.Exporter("node_module_register", library)
 	return binary.VersionAfter("node.js/v"), binary != nil
-}
-
-func (r *runtime) Origin(f instrument.Frame) unwind.Origin {
-	switch {
-	case native.IsUnder(f, "/node_modules/", "/.yarn/"):
-		return unwind.Dependency
-	case native.HasPrefix(f.File, "node:", "evalmachine."):
-		return unwind.Platform
-	}
-	return r.Runtime.Origin(f)
-}
-
-// MayBeOwn is true of an addon that is no package's.
-func (r *runtime) MayBeOwn(m *unwind.Module) bool {
-	return path.Ext(m.Path) == ".node" && r.Origin(instrument.Frame{Module: m.Path}) == unwind.Own
 }
 
 func (r *runtime) Locate(s *unwind.Sample) facts.Place {

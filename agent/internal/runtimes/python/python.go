@@ -3,10 +3,8 @@
 package python
 
 import (
-	"path"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/loopscope/loopscope/agent/internal/proc"
 	"github.com/loopscope/loopscope/agent/internal/runtimes/facts"
@@ -59,21 +57,6 @@ func (r *runtime) Recognize(p *proc.Program) (version string, ok bool) {
 
 func hasAsyncio(p *proc.Program, python *proc.Binary) bool {
 	return python.Exports("PyInit__asyncio") || p.Mapped("_asyncio.") != "" || p.Mapped("uvloop/loop.") != ""
-}
-
-func (r *runtime) Origin(f instrument.Frame) unwind.Origin {
-	switch {
-	case native.IsUnder(f, "/site-packages/", "/dist-packages/"):
-		return unwind.Dependency
-	case native.IsUnder(f, "/lib/python3.", "/lib64/python3."), strings.HasPrefix(f.File, "<frozen "):
-		return unwind.Platform
-	}
-	return r.Runtime.Origin(f)
-}
-
-// MayBeOwn is true of an extension that is neither a package's nor the standard library's.
-func (r *runtime) MayBeOwn(m *unwind.Module) bool {
-	return strings.Contains(path.Base(m.Path), ".cpython-") && r.Origin(instrument.Frame{Module: m.Path}) == unwind.Own
 }
 
 var childModules = regexp.MustCompile(`/python3\.\d+/(subprocess|multiprocessing/(popen_\w+|process))\.py$`)

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 	"unicode"
@@ -153,6 +154,21 @@ func (s *scanner) appendText(text []byte, limit int) []byte {
 	end := len(text) + limit
 	s.stream(func(piece []byte) { text = append(text, piece[:min(len(piece), end-len(text))]...) })
 	return text
+}
+
+// count reads a whole number from zero to the largest int32.
+func (s *scanner) count() (n int) {
+	isDigit := func(c byte) bool { return '0' <= c && c <= '9' }
+	if !isDigit(s.peek()) {
+		s.fail(errSyntax)
+	}
+	for s.fill(1) && isDigit(s.rest[0]) {
+		n, s.rest = 10*n+int(s.rest[0]-'0'), s.rest[1:]
+		if n > math.MaxInt32 {
+			s.fail(errSyntax)
+		}
+	}
+	return n
 }
 
 // skip passes a value of any type. It checks no more than it must to find the value's end.

@@ -145,8 +145,13 @@ type mappingsDecoder struct {
 	number uint64
 	shift  uint
 
+	*buffers
+}
+
+// buffers are reused for each block, of all the sections of a map.
+type buffers struct {
 	pending           []segment
-	plain, compressed []byte // reused for each block
+	plain, compressed []byte
 }
 
 func (d *mappingsDecoder) write(text []byte) {

@@ -134,12 +134,17 @@ func TestForms(t *testing.T) {
 
 func TestBadMapsSayWhy(t *testing.T) {
 	for text, want := range map[string]error{
-		"":                           errTruncated,
-		`{"mappings":"AAAA`:          errTruncated,
-		"<html>":                     errSyntax,
-		`{"x":"\u00zz"}`:             errSyntax,
-		`{"version":2}`:              errVersion,
-		`{"sections":[]}`:            errSections,
+		"":                  errTruncated,
+		`{"mappings":"AAAA`: errTruncated,
+		"<html>":            errSyntax,
+		`{"x":"\u00zz"}`:    errSyntax,
+		`{"version":2}`:     errVersion,
+		`{"sections":[]}`:   errEmpty,
+		`{"sections":[{"offset":{},"url":"a.map"}]}`:     errSection,
+		`{"sections":[{"offset":{"line":-1}}]}`:          errSyntax,
+		`{"sections":[{"offset":{"line":99999999999}}]}`: errSyntax,
+		strings.Repeat(`{"sections":[{"map":`, 9):        errNesting,
+		")]}'":                       errTruncated,
 		`{"mappings":""}`:            errEmpty,
 		`{"mappings":"AAA!"}`:        errMappings,
 		`{"mappings":"AAAAAA"}`:      errMappings,

@@ -13,11 +13,11 @@ const maxName = 256
 // It leaves out V8's own closures and the wrappers of WebAssembly's exports.
 func (s *Stack) appendCall(frames []instrument.Frame, c call) []instrument.Frame {
 	h := s.heap
-	name, start := h.function(c.shared)
-	frame := instrument.Frame{Function: cmp.Or(name, "(anonymous)")}
+	f := h.function(c.shared)
+	frame := instrument.Frame{Function: cmp.Or(f.name, "(anonymous)")}
 	object := h.scriptOf(c.shared)
 	if object == 0 {
-		if name == "" {
+		if f.name == "" {
 			return frames
 		}
 		return append(frames, frame)
@@ -30,20 +30,18 @@ func (s *Stack) appendCall(frames []instrument.Frame, c call) []instrument.Frame
 	}
 	offset := c.offset()
 	if offset < 0 {
-		offset = start
+		offset = f.start
 	}
-	at, ok := script.position(h, source, offset)
-	if !ok {
+	site := script.site(h, source, f, offset)
+	if site == nil {
 		return append(frames, frame)
 	}
-	frame.Line = max(at.Line+script.firstLine, 0)
+	frame.Line, frame.CodeID = max(site.at.Line+script.firstLine, 0), site.codeID
+	if site.hasStart {
+		frame.StartLine = max(site.start.Line+script.firstLine, 0)
+	}
 	if script.mapURL != "" {
-		generated := generatedFrame{index: len(frames), sourceMap: s.requestMap(script, source), at: at}
-		// A minifier's map gives the true name at the short one, which ends where the parameters begin.
-		if nameStart := start - len(name); name != "" && h.substring(source, nameStart, len(name)) == name {
-			generated.nameAt, generated.hasName = script.position(h, source, nameStart)
-		}
-		s.generated = append(s.generated, generated)
+		s.generated = append(s.generated, generatedFrame{index: len(frames), sourceMap: s.requestMap(script, source), site: site})
 	}
 	return append(frames, frame)
 }
@@ -58,11 +56,17 @@ func (h heap) scriptOf(shared value) value {
 	return h.as(holder, h.scriptType)
 }
 
-// function returns a function's name, and its offset in its script or -1.
-func (h heap) function(shared value) (name string, start int) {
+// function is what a SharedFunctionInfo says of itself.
+type function struct {
+	name string
+	// start and end are the offsets in its script of its parameters and of its end. Start is -1 if they are not known.
+	start, end int
+}
+
+func (h heap) function(shared value) function {
 	scope := h.field(shared, h.sharedName)
 	if h.instanceType(scope) != h.scopeInfoType {
-		return h.text(scope, maxName), -1
+		return function{name: h.text(scope, maxName), start: -1}
 	}
 
 	// A ScopeInfo is flags and two counts, then optional parts in a fixed order.
@@ -78,7 +82,7 @@ func (h heap) function(shared value) (name string, start int) {
 		flags >>= 32
 	}
 	if flags&inferredName == 0 {
-		return "(top level)", 0
+		return function{name: "(top level)"}
 	}
 	next := h.scopeLocals + 2*locals
 	if locals >= maxInlineNames {
@@ -87,18 +91,20 @@ func (h heap) function(shared value) (name string, start int) {
 	if flags&savedClassVariable != 0 {
 		next++
 	}
+	var name string
 	if flags&functionVariable != 0 {
 		name, next = h.text(slot(next), maxName), next+2
 	}
 	if name == "" {
 		name = h.text(slot(next), maxName)
 	}
-	first := slot(3)
+	positions := uint64(3)
 	if h.major < 13 {
-		first = slot(next + 1)
+		positions = next + 1
 	}
-	if !first.isSmi() {
-		return name, -1
+	start, end := slot(positions), slot(positions+1)
+	if !start.isSmi() || !end.isSmi() {
+		return function{name: name, start: -1}
 	}
-	return name, first.smi()
+	return function{name, start.smi(), end.smi()}
 }

@@ -64,9 +64,7 @@ type Stack struct {
 type generatedFrame struct {
 	index     int
 	sourceMap *sourcemap.Entry
-	// at is where the frame stands, and nameAt where its function's name does, if hasName.
-	at, nameAt sourcemap.Position
-	hasName    bool
+	site      *site
 }
 
 // Stack begins a sample of a thread.
@@ -85,12 +83,11 @@ func (s *Stack) Finish(frames []instrument.Frame) (note string) {
 			s.note(frame.File, "the source map of %s is not used: %v", err)
 			continue
 		}
-		if file, line, ok := m.Source(generated.at); ok {
-			frame.File, frame.Line = file, line
+		original := generated.site.original(m)
+		if original.file != "" {
+			frame.File, frame.Line, frame.StartLine = original.file, original.line, original.startLine
 		}
-		if generated.hasName {
-			frame.Function = cmp.Or(m.Name(generated.nameAt), frame.Function)
-		}
+		frame.Function = cmp.Or(original.name, frame.Function)
 	}
 	switch {
 	case s.heap.exhausted():

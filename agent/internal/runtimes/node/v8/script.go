@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// maxScripts is how many of a process's scripts are remembered, and maxPositions how many places in each.
-	maxScripts, maxPositions = 256, 64
-	maxSource                = 128 << 20
+	// maxScripts is how many of a process's scripts are remembered, and maxSites how many sites in each.
+	maxScripts, maxSites = 256, 128
+	maxSource            = 128 << 20
 	// A script has a checkpoint every so many units: a power of two from minStride, with which it
 	// has maxCheckpoints at most. The largest stride divides scanSize.
 	minStride, maxCheckpoints, scanSize = 256, 4096, 32 << 10
@@ -42,8 +42,8 @@ type script struct {
 	mapURL    string
 	inlineMap int
 	sum       sourcemap.Checksum
-	// positions holds the latest answers by offset, since a stall's samples ask for the same ones.
-	positions *lru.Cache[int, sourcemap.Position]
+	// sites holds the latest ones, since a stall's samples ask for the same. It is nil if checkpoints is.
+	sites *lru.Cache[siteKey, *site]
 }
 
 // script returns what is known of a Script object. One that cannot be read is tried once in a sample.
@@ -134,7 +134,7 @@ func (s *Stack) scan(into *script, source value, length int) error {
 		}
 	}
 	into.checkpoints, into.stride, into.sum = append(checkpoints, lines), stride, sum
-	into.positions, _ = lru.New[int, sourcemap.Position](maxPositions) // fails only for a size below 1
+	into.sites, _ = lru.New[siteKey, *site](maxSites) // fails only for a size below 1
 	if urlFrom > 0 && !strings.HasPrefix(into.file, "node:") {
 		var size int
 		into.mapURL, size = mapURL(s.heap.substring(source, urlFrom, filename.MaxRead))
@@ -204,15 +204,10 @@ func (s *script) position(h heap, source value, offset int) (sourcemap.Position,
 	if offset < 0 || s.checkpoints == nil || offset/s.stride >= len(s.checkpoints) {
 		return sourcemap.Position{}, false
 	}
-	if known, ok := s.positions.Get(offset); ok {
-		return known, true
-	}
 	units, ok := h.units(source, offset-offset%s.stride, offset)
 	if !ok {
 		return sourcemap.Position{}, false
 	}
 	at := s.checkpoints[offset/s.stride].after(units)
-	found := sourcemap.Position{Line: int(at.line), Column: int(at.column)}
-	s.positions.Add(offset, found)
-	return found, true
+	return sourcemap.Position{Line: int(at.line), Column: int(at.column)}, true
 }

@@ -22,7 +22,8 @@ func (r *Reader) Describe(mem *target.View, f Frame) (frame instrument.Frame, no
 	if frame.File == frame.Function {
 		return instrument.Frame{}, ""
 	}
-	frame.Line = int(int32(mem.U32(f.code + r.codeFirstLine)))
+	frame.StartLine = max(int(int32(mem.U32(f.code+r.codeFirstLine))), 0)
+	frame.Line = frame.StartLine
 	if object := mem.U64(f.code + codeLineTable); mem.U64(object+objectType) == r.bytesType {
 		table := mem.Bytes(object+bytesData, int(mem.U64(object+objectSize)), maxLineTable)
 		if table == nil {
@@ -30,6 +31,9 @@ func (r *Reader) Describe(mem *target.View, f Frame) (frame instrument.Frame, no
 			return frame, fmt.Sprintf("a Python function's table of lines cannot be read, or is over the limit of %d MiB", maxLineTable>>20)
 		}
 		frame.Line += lineAt(table, f.instruction)
+		if isNameless(frame.Function) {
+			frame.CodeID = r.codeID(mem, f.code, table)
+		}
 	}
 	frame.Line = max(frame.Line, 0)
 	return frame, ""

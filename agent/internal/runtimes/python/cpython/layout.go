@@ -20,6 +20,9 @@ const (
 	unicodeState = 32
 	threadNext   = 8
 
+	codeConstants = 24
+	codeGlobals   = 32 // the names of attributes too
+	codeLocals    = 96
 	codeFile      = 112
 	codeName      = 128 // the qualified one
 	codeLineTable = 136
@@ -39,8 +42,8 @@ type layout struct {
 	threadID, threadFrame, cframeCurrent             uint64
 	frameCode, framePrevious, frameOwner, frameLocal uint64
 
-	codeFirstLine, codeInstructions uint64
-	asciiData, compactData          uint64
+	codeFirstLine, codeInstructions    uint64
+	asciiData, compactData, tupleItems uint64
 }
 
 var layouts = map[int]layout{
@@ -48,16 +51,16 @@ var layouts = map[int]layout{
 		interpreters: 40, interpreterThreads: 16, collector: 648, collecting: 200,
 		threadID: 160, threadFrame: 56, cframeCurrent: 8,
 		frameCode: 32, framePrevious: 48, frameOwner: 69, frameLocal: 72,
-		codeFirstLine: 72, codeInstructions: 184, asciiData: 48, compactData: 72,
+		codeFirstLine: 72, codeInstructions: 184, asciiData: 48, compactData: 72, tupleItems: 24,
 	},
 	12: {
 		interpreters: 40, interpreterThreads: 72, collector: 112, collecting: 200,
 		threadID: 144, threadFrame: 56,
 		framePrevious: 8, frameOwner: 70, frameLocal: 72,
-		codeFirstLine: 68, codeInstructions: 192, asciiData: 40, compactData: 56,
+		codeFirstLine: 68, codeInstructions: 192, asciiData: 40, compactData: 56, tupleItems: 24,
 	},
-	13: {framePrevious: 8, frameLocal: 72, codeFirstLine: 68, asciiData: 40, compactData: 56},
-	14: {framePrevious: 8, frameLocal: 80, codeFirstLine: 68, asciiData: 40, compactData: 56},
+	13: {framePrevious: 8, frameLocal: 72, codeFirstLine: 68, asciiData: 40, compactData: 56, tupleItems: 24},
+	14: {framePrevious: 8, frameLocal: 80, codeFirstLine: 68, asciiData: 40, compactData: 56, tupleItems: 32},
 }
 
 // readPublished fills in what CPython says of itself since 3.13, in a table that opens _PyRuntime.
@@ -81,6 +84,7 @@ func (l *layout) readPublished(table []byte) error {
 type Reader struct {
 	layout
 	runtime, codeType, unicodeType, bytesType uint64
+	tupleType, longType, floatType            uint64
 }
 
 // NewReader prepares to read the CPython in file, which the process has loaded at bias.
@@ -98,6 +102,7 @@ func NewReader(file *object.File, bias uint64) (*Reader, error) {
 	r := &Reader{layout: l}
 	for name, field := range map[string]*uint64{
 		Marker: &r.runtime, "PyCode_Type": &r.codeType, "PyUnicode_Type": &r.unicodeType, "PyBytes_Type": &r.bytesType,
+		"PyTuple_Type": &r.tupleType, "PyLong_Type": &r.longType, "PyFloat_Type": &r.floatType,
 	} {
 		symbol, ok := file.Lookup(name)
 		if !ok {
