@@ -37,7 +37,7 @@ func TestMorePythonStalls(t *testing.T) {
 		diagnosis{function: "lock_file", cause: lock, syscall: "flock", target: "/jobs.lock"},
 		diagnosis{function: "await_thread", cause: lock, syscall: "futex"},
 		diagnosis{function: "share_gil", cause: lock, syscall: "futex", target: "the GIL, which another thread holds"},
-		diagnosis{function: "save_row", cause: sleep},
+		diagnosis{function: "save_row", cause: lock},
 		diagnosis{function: "doze", cause: sleep},
 		diagnosis{function: "shell_out", cause: child},
 	)
