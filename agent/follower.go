@@ -93,7 +93,7 @@ func (f *follower) admit() {
 	if f.state == removed {
 		return
 	}
-	f.judge.Overhead = p.traits().Overhead
+	f.judge.Overhead, f.idleMetrics = p.traits().Overhead, p.traits().IdleMetrics
 	f.showsLoopFrame.Store(p.traits().ShowsLoopFrame)
 	if p.treatment == reported && !f.isOver() {
 		f.lookAtStackSoon()

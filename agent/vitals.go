@@ -16,6 +16,8 @@ type vitals struct {
 	reading  instrument.Reading
 	judge    instrument.Judge
 	liveness instrument.Liveness
+	// idleMetrics is the runtime's trait, which every tick needs.
+	idleMetrics bool
 	// restSince is when the thread was first seen without a poller, or zero.
 	restSince probes.Time
 }
@@ -77,7 +79,7 @@ func (f *follower) addUp(pulse *probes.Pulse) {
 
 // doublePolls counts the polls that were only the first half of an iteration.
 func (f *follower) doublePolls(pulse *probes.Pulse) uint64 {
-	if f.process.traits().IdleMetrics || f.libuv.IdleMetrics() {
+	if f.idleMetrics || f.libuv.IdleMetrics() {
 		return pulse.Reprobes
 	}
 	return 0

@@ -21,7 +21,7 @@ type Process struct {
 	mu     sync.Mutex
 	space  *space
 	closed bool
-	// tidying runs tidy until the process is closed.
+	// tidying runs tidy while the process has a file that it may unload.
 	tidying *time.Timer
 }
 
@@ -42,12 +42,12 @@ func (u *Unwinder) Open(pid int, language Language) *Process {
 // It reads the list of mappings, which holds up the process's own changes to it, only if one has gone.
 func (p *Process) tidy() {
 	p.mu.Lock()
-	mapped := p.space.mapped
-	if !p.closed {
+	unloadable := p.space.unloadable
+	if len(unloadable) > 0 {
 		p.tidying.Reset(tidyInterval)
 	}
 	p.mu.Unlock()
-	if slices.ContainsFunc(mapped, (*Module).isStale) {
+	if slices.ContainsFunc(unloadable, (*Module).isStale) {
 		p.current(true)
 	}
 }
@@ -147,5 +147,8 @@ func (p *Process) current(lacking bool) *space {
 		return old
 	}
 	p.space = p.readSpace(old)
+	if len(p.space.unloadable) > 0 && len(old.unloadable) == 0 {
+		p.tidying.Reset(tidyInterval)
+	}
 	return p.space
 }

@@ -86,7 +86,7 @@ func (m *Module) open() (source object.Source, err error) {
 
 // isStale reports whether the module's file is open, and may no longer be mapped.
 func (m *Module) isStale() bool {
-	isOpen := m.settled.Load() && m.err == nil && m.mapping.Inode != 0
+	isOpen := m.settled.Load() && m.err == nil
 	return isOpen && target.HasChanged(m.process.pid, m.mapping)
 }
 
@@ -108,6 +108,9 @@ type space struct {
 	regions []region
 	// mapped holds the executable, then the other modules.
 	mapped []*Module
+	// unloadable holds those whose unloading is looked out for: all files but the executable, and the
+	// system's libraries on the file system that it keeps busy anyway.
+	unloadable []*Module
 	// limit says why parts of the space are not known, if so.
 	limit error
 	read  time.Time
@@ -158,6 +161,12 @@ func (p *Process) readSpace(old *space) *space {
 		}
 		if r.module != nil || !isFile(mapping) {
 			s.regions = append(s.regions, r)
+		}
+	}
+	for _, m := range s.mapped {
+		system := strings.HasPrefix(strings.TrimPrefix(m.Path, "/usr"), "/lib") && m.mapping.Device == s.mapped[0].mapping.Device
+		if m.mapping.Inode != 0 && !m.Main && !system {
+			s.unloadable = append(s.unloadable, m)
 		}
 	}
 	s.cost = time.Since(s.read)

@@ -40,7 +40,6 @@ type File struct {
 
 	source   Source
 	segments []elf.Prog64
-	code     []elf.Prog64 // the executable ones, which every frame needs
 	sections map[string]elf.Section64
 	// debug is the separate file that holds this one's symbols and lines, if there is one.
 	debug *File

@@ -43,10 +43,9 @@ func (f *File) readHeaders() error {
 	if err != nil {
 		return err
 	}
-	f.code = slices.DeleteFunc(slices.Clone(f.segments), func(segment elf.Prog64) bool {
-		return !isLoaded(segment) || elf.ProgFlag(segment.Flags)&elf.PF_X == 0
-	})
 	f.BuildID = f.readBuildID()
+	// Each process has headers of its own, so only those that are used are kept.
+	f.segments = slices.Clone(slices.DeleteFunc(f.segments, func(s elf.Prog64) bool { return !isLoaded(s) && !isUnwindIndex(s) }))
 	return f.readSections(header)
 }
 
@@ -142,8 +141,9 @@ func (f *File) Offset(addr uint64) (uint64, bool) {
 func (f *File) CodeAddress(offset uint64) (uint64, bool) {
 	// A mapping begins on the page boundary before its segment.
 	const largestPage = 64 << 10
-	for _, segment := range f.code {
-		if offset >= segment.Off&^(largestPage-1) && offset < segment.Off+segment.Filesz {
+	for _, segment := range f.segments {
+		isCode := isLoaded(segment) && elf.ProgFlag(segment.Flags)&elf.PF_X != 0
+		if isCode && offset >= segment.Off&^(largestPage-1) && offset < segment.Off+segment.Filesz {
 			return offset - segment.Off + segment.Vaddr, true
 		}
 	}

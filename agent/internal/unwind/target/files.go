@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"unique"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,6 +18,8 @@ import (
 type Mapping struct {
 	Start, End, Offset uint64
 	Executable         bool
+	// Device is the file system's number, as the kernel writes it.
+	Device string
 	FileID
 }
 
@@ -65,7 +68,7 @@ func parseMappings(r io.Reader) ([]Mapping, error) {
 			continue
 		}
 		start, end, _ := strings.Cut(fields[0], "-")
-		m := Mapping{Executable: strings.Contains(fields[1], "x")}
+		m := Mapping{Executable: strings.Contains(fields[1], "x"), Device: unique.Make(fields[3]).Value()}
 		m.Start, _ = strconv.ParseUint(start, 16, 64)
 		m.End, _ = strconv.ParseUint(end, 16, 64)
 		m.Offset, _ = strconv.ParseUint(fields[2], 16, 64)

@@ -23,9 +23,9 @@ const listing = `00400000-00401000 r-xp 00001000 fe:00 42                       
 func TestParseMappings(t *testing.T) {
 	got, err := parseMappings(strings.NewReader(listing))
 	if want := []Mapping{
-		{Start: 0x400000, End: 0x401000, Offset: 0x1000, Executable: true, FileID: FileID{42, "/app/my server"}},
-		{Start: 0x7f0000000000, End: 0x7f0000003000},
-		{Start: 0x7f0000003000, End: 0x7f0000004000, Executable: true},
+		{Start: 0x400000, End: 0x401000, Offset: 0x1000, Executable: true, Device: "fe:00", FileID: FileID{42, "/app/my server"}},
+		{Start: 0x7f0000000000, End: 0x7f0000003000, Device: "00:00"},
+		{Start: 0x7f0000003000, End: 0x7f0000004000, Executable: true, Device: "00:00"},
 	}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
