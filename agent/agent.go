@@ -45,6 +45,9 @@ type Options struct {
 	Tracepoints bool
 	// PerfUprobes attaches uprobes through perf events even where uprobe_multi links would work.
 	PerfUprobes bool
+	// SteadySampling samples stacks every 10 ms all through a stall, with no budget, so that a short
+	// block shows inside a long load. It is for tests, where the agent's own cost matters little.
+	SteadySampling bool
 	// Log takes what the operator should know of the agent itself. It must not block.
 	Log *slog.Logger
 }

@@ -49,6 +49,7 @@ func (f *follower) stretchIsLong(start probes.Time) {
 	}
 	request := sampler.Request{
 		Stacks: f.stacks(), TID: f.loop.TID, Urgent: time.Since(w.lastSampled) > calmAfter, ShowsLoopFrame: f.showsLoopFrame.Load,
+		Steady: f.agent.options.SteadySampling,
 		Stretch: func() (seen probes.Stretch, open bool) {
 			f.agent.locked(func() { seen, open = f.loop.OpenStretch(start, f.agent.clock.Now()) })
 			return seen, open

@@ -24,6 +24,8 @@ func stallAdvice(e *Event) string {
 		return "No one callback is slow: there are too many. Add instances, shed load, or limit how much is accepted at once."
 	case e.Doing == LoadingModules && e.Cause.ShowsOnStack():
 		return "Load these modules at start-up, before the loop serves anyone, and not on first use."
+	case e.Doing == TestRunnerWork && e.Cause.ShowsOnStack():
+		return "This is the test runner's work, which the program will not do in service. It needs no change."
 	case e.ManyCallbacks && e.Cause == CauseCPU:
 		return "Each call is short, but many fall due together. Make this function cheaper, or limit how many run in one turn."
 	}

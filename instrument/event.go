@@ -90,6 +90,9 @@ type Event struct {
 	Doing string `json:"doing,omitempty"`
 	// Command is the one that a server such as Redis was carrying out.
 	Command string `json:"command,omitempty"`
+	// Own is absent where Breakdown tells it: see [Event.OwnPart]. With a Count, it is the longest
+	// that any of those events had.
+	Own *OwnPart `json:"own,omitempty"`
 	// ManyCallbacks says that the culprit ran in many short callbacks. Overload says that the time
 	// is spread over so much code that there is no one culprit.
 	ManyCallbacks bool `json:"many_callbacks,omitempty"`
@@ -156,7 +159,7 @@ func (e *Event) Culprit() *Frame {
 // ownTime returns how much of a stall was its code's own doing.
 func (e *Event) ownTime() (own time.Duration) {
 	for cause, ms := range e.Breakdown {
-		if !cause.DeniesCPU() && cause != CauseStopped {
+		if !cause.Imposed() {
 			own += FromMs(ms)
 		}
 	}

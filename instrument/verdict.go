@@ -30,7 +30,9 @@ func (e *Event) lasted(condition string) string {
 	return fmt.Sprintf("%s %s for %s", tense, condition, length)
 }
 
-func stallSentence(e *Event) string { return e.Title() + " " + e.lasted("stalled") + e.stalledBy() }
+func stallSentence(e *Event) string {
+	return e.Title() + " " + e.lasted("stalled") + e.stalledBy() + e.ownClause()
+}
 
 func spinSentence(e *Event) string {
 	return fmt.Sprintf("%s %s: its poller returns at once, %.0f times a second, with next to no work between",
@@ -94,6 +96,8 @@ func (e *Event) codeClause() string {
 	switch {
 	case e.Cause == CauseStopped:
 		return ""
+	case e.Cause.DeniesCPU() && e.IsChore():
+		in, from = ", while "+e.Doing+in, ", while "+e.Doing+from
 	case e.Cause.DeniesCPU() && e.Culprit() != nil:
 		in = fmt.Sprintf(", and for %s held by ", FormatDuration(e.ownTime()))
 		from = in

@@ -38,7 +38,11 @@ func redirectLogs() {
 }
 
 // say tells the operator something, in one line. It never blocks.
-func say(message string) { _, _ = fmt.Fprintln(stderr, "loopscope:", instrument.Printable(message)) }
+func say(message string) { sayTo(stderr, message) }
+
+func sayTo(out *console.Queue, message string) {
+	_, _ = fmt.Fprintln(out, "loopscope:", instrument.Printable(message))
+}
 
 // awaitWritten reports whether done was closed. Like any program, loopscope waits for its readers
 // without limit, but after a signal only for readerGrace.

@@ -26,7 +26,7 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			w.options.Children = true
+			w.options.Children, w.options.SteadySampling = true, failOnStall
 			if err := w.attach(stderr); err != nil {
 				return err
 			}
@@ -36,10 +36,13 @@ func runCommand() *cobra.Command {
 				noteSignal()
 			}
 			closeErr := w.close()
-			if err == nil && w.tally.Loops == 0 {
-				say(noLoopSeen)
+			if err == nil {
+				w.sumUp()
 			}
-			if status == 0 && failOnStall && w.tally.StalledLoops > 0 {
+			if err == nil && failOnStall {
+				say("--fail-on-stall " + w.outcome.Gate.Verdict())
+			}
+			if status == 0 && failOnStall && w.outcome.Gate.Failed() {
 				status = statusStalled
 			}
 			if status == 0 {
@@ -56,7 +59,7 @@ func runCommand() *cobra.Command {
 		},
 	}
 	w.addFlags(cmd.Flags())
-	cmd.Flags().BoolVar(&failOnStall, "fail-on-stall", false, "exit with status 3 if a loop stalled and the command succeeded")
+	cmd.Flags().BoolVar(&failOnStall, "fail-on-stall", false, "exit with status 3 if the program's own code stalled a loop and the command succeeded")
 	cmd.Flags().SetInterspersed(false)
 	return cmd
 }

@@ -37,21 +37,22 @@ func watchCommand() *cobra.Command {
 			}
 			w.agent.Start()
 			pids := (*pidList)(&w.options.PIDs)
-			say(fmt.Sprintf("watching pid %s for stalls over %s", pids, w.options.Threshold))
+			stopStatus := func() bool { return false }
+			if !w.quiet {
+				say(fmt.Sprintf("watching pid %s for stalls over %s", pids, w.options.Threshold))
+				stopStatus = time.AfterFunc(time.Second, func() { sayStatus(w.agent.Loops()) }).Stop
+			}
 			if limit > 0 {
 				ctx, stop = context.WithTimeout(ctx, time.Duration(limit))
 				defer stop()
 			}
-			status := time.AfterFunc(time.Second, func() { sayStatus(w.agent.Loops()) })
 			var err error
 			for _, pid := range *pids {
 				err = errors.Join(err, launch.AwaitExit(ctx, pid))
 			}
-			status.Stop()
+			stopStatus()
 			err = errors.Join(err, w.close())
-			if w.tally.Loops == 0 {
-				say(noLoopSeen)
-			}
+			w.sumUp()
 			return err
 		},
 	}
@@ -61,8 +62,6 @@ func watchCommand() *cobra.Command {
 	cobra.CheckErr(cmd.MarkFlagRequired("pid"))
 	return cmd
 }
-
-const noLoopSeen = "no event loop was seen: no thread waited in epoll"
 
 // sayStatus answers for the healthy loops, of which nothing would be heard until the end.
 func sayStatus(loops []*instrument.Snapshot) {

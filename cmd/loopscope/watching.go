@@ -24,13 +24,17 @@ type watching struct {
 	jsonPath string
 	// daemon makes logs of the reports: the JSON file keeps what it holds, and the text is terse.
 	daemon bool
+	// quiet leaves only the ranking of the text.
+	quiet bool
 
-	agent *agent.Agent
-	tally *report.Tally
+	agent   *agent.Agent
+	outcome *report.Outcome
 	// metrics is the Prometheus page.
 	metrics    http.Handler
 	stopExport func()
 	text       *report.Writer
+	// textOut is where the text goes.
+	textOut *console.Queue
 	// json is nil without --json, and jsonFile also if that goes to the standard output.
 	json     *report.Writer
 	jsonFile *os.File
@@ -40,6 +44,9 @@ func (w *watching) addFlags(flags *pflag.FlagSet) {
 	w.options.Threshold = instrument.DefaultThreshold
 	flags.Var((*duration)(&w.options.Threshold), "threshold", "a busy stretch longer than this is a stall")
 	flags.StringVar(&w.jsonPath, "json", "", "write events and summaries to this `file`, one JSON object a line; - is standard output")
+	if !w.daemon {
+		flags.BoolVar(&w.quiet, "quiet", false, "print only the problems, ranked at the end")
+	}
 	flags.IntVar(&w.options.MaxLoops, "max-loops", agent.DefaultMaxLoops, "how many loops can be watched at once; each takes 7 KB")
 	flags.BoolVar(&w.options.Tracepoints, "tracepoints", false, "use the epoll tracepoints even where the kernel allows fentry")
 	flags.BoolVar(&w.options.PerfUprobes, "perf-uprobes", false, "attach uprobes through perf events even where the kernel has uprobe_multi")
@@ -67,8 +74,30 @@ func (w *watching) attach(out *console.Queue) (err error) {
 		}
 		w.json = report.JSON(w.source(), w.jsonFile)
 	}
-	w.text, w.tally = report.Text(w.source(), out, !w.daemon)
+	w.textOut = out
+	w.text, w.outcome = report.Text(w.source(), out, w.detail(), w.options.Threshold)
 	return nil
+}
+
+func (w *watching) detail() report.Detail {
+	switch {
+	case w.daemon:
+		return report.Events
+	case w.quiet:
+		return report.OnlyDrops
+	}
+	return report.AllLoops
+}
+
+// sumUp ends the text with the problems, or with why there can be none. It must follow close.
+func (w *watching) sumUp() {
+	if w.outcome.Loops == 0 {
+		say("no event loop was seen: no thread waited in epoll")
+		return
+	}
+	for _, line := range w.outcome.Ranking() {
+		sayTo(w.textOut, line)
+	}
 }
 
 // source returns the agent as its readers see it.

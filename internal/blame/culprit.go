@@ -17,7 +17,7 @@ const fewestToInfer = 3
 // Syscall: the stack to blame, the samples, what was waited for, and whether it was overload.
 func (p *Profile) Explain(e *instrument.Event) {
 	hasCulprit, many := true, p.callbacks.many()
-	e.Doing, e.Command = p.mostly(func(s *entry) string { return s.Doing }), p.mostly(func(s *entry) string { return s.Command })
+	e.Doing, e.Command = p.doing(), p.mostly(func(s *entry) string { return s.Command })
 	if candidates := p.explaining(e); len(candidates) > 0 {
 		chosen := representative(candidates, e)
 		e.Stack, hasCulprit = p.fromCulprit(chosen, many)
@@ -37,10 +37,23 @@ func (p *Profile) Explain(e *instrument.Event) {
 	}
 	e.Samples = p.samples()
 
+	if e.IsChore() { // which is spread over much code by its nature
+		return
+	}
 	// A thread that was denied the CPU has a culprit only if its code took long too.
 	blamed := e.Culprit() != nil && e.Cause != instrument.CauseGC
 	e.Overload = blamed && !hasCulprit || many && !blamed && e.Cause == instrument.CauseCPU
 	e.ManyCallbacks = many && blamed && hasCulprit
+}
+
+// doing returns what the thread was most seen doing, if that is known for most of the time. So loading
+// and a test runner's work together outweigh a test that is longer than either.
+func (p *Profile) doing() string {
+	known := filter(p.entries, func(s *entry) bool { return s.Doing != "" })
+	if _, weight := sum(known); 2*weight > p.scale.total {
+		return heaviest(known, func(s *entry) string { return s.Doing })[0].Doing
+	}
+	return ""
 }
 
 // mostly returns the value that the samples had for most of the time, whatever their causes, or nothing.

@@ -27,23 +27,29 @@ type fold struct {
 	longest instrument.Event
 	count   int
 	totalMS float64
+	// own is the longest own part among them, which need not be that of the longest.
+	own instrument.OwnPart
 }
 
 // fold adds a sealed event that has ended.
 func (f *Feed) fold(l *loop, e instrument.Event) {
 	l.folded = time.Now()
+	own := e.OwnPart()
 	if l.folds[e.Fingerprint] == nil && len(l.folds) >= mostCulprits {
 		f.trim(&e, false)
 		e.Seal(e.Time)
 	}
 	into := l.folds[e.Fingerprint]
 	if into == nil {
-		into = &fold{loop: l, since: time.Now(), longest: e}
+		into = &fold{loop: l, since: time.Now(), longest: e, own: own}
 		l.folds[e.Fingerprint] = into
 	}
 	into.count, into.totalMS = into.count+1, into.totalMS+e.DurationMS
 	if e.DurationMS > into.longest.DurationMS {
 		into.longest = e
+	}
+	if own.MS > into.own.MS {
+		into.own = own
 	}
 	if f.flusher == nil {
 		f.flusher = time.AfterFunc(flushEvery, f.flushDue)
@@ -82,6 +88,9 @@ func (f *Feed) flush(due func(*fold) bool, loops ...*loop) (left int) {
 		delete(waiting.loop.folds, e.Fingerprint)
 		if waiting.count > 1 {
 			e.Count, e.TotalMS = waiting.count, waiting.totalMS
+		}
+		if e.Type == instrument.Stall {
+			e.Own = &waiting.own
 		}
 		f.send(e, &f.ofFolds)
 	}

@@ -228,7 +228,7 @@ func (a *archive) Problems(ctx context.Context, filter Filter, limit int) ([]*Pr
 		}
 	}
 	stored = slices.DeleteFunc(stored, func(p *Problem) bool { return p.Count == 0 })
-	return rank(append(stored, waiting...), limit), a.noteRead(ctx, err)
+	return Rank(append(stored, waiting...), limit), a.noteRead(ctx, err)
 }
 
 // close saves all that waits. It may be called only once.

@@ -121,8 +121,8 @@ func worstFirst(a, b *Problem) int {
 	return cmp.Or(cmp.Compare(b.TotalMS, a.TotalMS), strings.Compare(a.Fingerprint, b.Fingerprint))
 }
 
-// rank merges the problems that share a fingerprint, in place, and returns the worst.
-func rank(problems []*Problem, limit int) []*Problem {
+// Rank merges the problems that share a fingerprint, in place, and returns the worst.
+func Rank(problems []*Problem, limit int) []*Problem {
 	seen := map[string]*Problem{}
 	problems = slices.DeleteFunc(problems, func(p *Problem) bool {
 		sum := seen[p.Fingerprint]

@@ -127,7 +127,7 @@ func (m *Memory) Problems(_ context.Context, filter Filter, limit int) ([]*Probl
 			problems = append(problems, ProblemOf(e))
 		}
 	}
-	return rank(problems, limit), nil
+	return Rank(problems, limit), nil
 }
 
 // Loop implements [History].

@@ -124,7 +124,7 @@ func named(program string, threads ...string) Runtime {
 // Advice returns the runtime's own advice on an event's cause. It returns nothing where more than
 // the cause is known, since the general advice goes by that.
 func (p *Process) Advice(e *instrument.Event) string {
-	if e.Overload || e.Doing == instrument.LoadingModules || e.ManyCallbacks && e.Cause == instrument.CauseCPU {
+	if e.Overload || e.IsChore() || e.ManyCallbacks && e.Cause == instrument.CauseCPU {
 		return ""
 	}
 	return p.Runtime.Traits().Advice[e.Cause]

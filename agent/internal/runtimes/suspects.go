@@ -33,7 +33,7 @@ func Suspects(s *unwind.Sample) []instrument.Frame {
 	}
 	inPackage := func(f instrument.Frame) bool { return f.Package != "" && runtime.Role(f) != facts.Dispatches }
 	inStandardLibrary := func(f instrument.Frame) bool {
-		return f.Module == "" && f.File != "" && runtime.Origin(f) == unwind.Platform && runtime.Role(f) == facts.NoRole
+		return f.Module == "" && f.File != "" && runtime.Origin(f) == unwind.Platform && runtime.Role(f) != facts.Dispatches
 	}
 	inProgram := func(f instrument.Frame) bool {
 		return program != "" && f.Module == program && runtime.Origin(f) == unwind.Own

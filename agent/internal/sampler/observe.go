@@ -1,6 +1,7 @@
 package sampler
 
 import (
+	"cmp"
 	"io"
 	"time"
 
@@ -20,6 +21,7 @@ type Observation struct {
 	// Seen is what the scheduler takes the moment for, and the sample's Cause what the stack shows it to be.
 	Seen  instrument.Cause
 	Place facts.Place
+	Work  facts.Work
 	Phase instrument.Phase
 	// Callback is as in [blame.Profile.Running].
 	Callback uint64
@@ -97,7 +99,7 @@ func read(s *unwind.Sample, fresh bool) Observation {
 	runtime := runtimes.Of(s)
 	o := Observation{
 		Sample: blame.Sample{Stack: runtimes.Suspects(s), Cut: s.Cut, Reason: s.Reason, Note: s.Note},
-		Place:  runtime.Locate(s), Phase: decode.PhaseOf(s.Native), Callback: runtime.Callback(s),
+		Place:  runtime.Locate(s), Phase: decode.PhaseOf(s.Native), Callback: runtime.Callback(s), Work: runtimes.WorkOf(s),
 	}
 	switch {
 	case !s.Blocked:
@@ -106,7 +108,7 @@ func read(s *unwind.Sample, fresh bool) Observation {
 		o.Syscall = syscalls.Name(s.Syscall.Number)
 		o.Seen = syscalls.Cause(o.Syscall)
 	default: // stopped or paging, which only the scheduler can tell
-		o.Seen, o.Cause = instrument.CauseUnknown, instrument.CauseUnknown
+		o.Seen, o.Cause, o.Doing = instrument.CauseUnknown, instrument.CauseUnknown, o.Work.Chore
 		return o
 	}
 	if fresh && (o.Seen == instrument.CauseIO || o.Seen == instrument.CauseLock) {
@@ -114,6 +116,7 @@ func read(s *unwind.Sample, fresh bool) Observation {
 	}
 	o.Cause = o.Seen
 	o.Activity = runtime.Interpret(s, o.Activity)
+	o.Doing = cmp.Or(o.Doing, o.Work.Chore)
 	if o.Cause == instrument.CauseChild { // its pipe's number says nothing
 		o.Target = ""
 	}

@@ -59,6 +59,8 @@ type Request struct {
 	TID    int
 	// Urgent says that the loop has not asked for samples lately.
 	Urgent bool
+	// Steady asks for samples that stay FirstGap apart, whatever they cost.
+	Steady bool
 	// Stretch returns the busy stretch so far, or false if the thread is not in one that is wanted.
 	Stretch func() (probes.Stretch, bool)
 	// ShowsLoopFrame reports whether a stack with no loop's frame means that the loop has stopped.
@@ -90,6 +92,7 @@ type Session struct {
 	mu       sync.Mutex
 	findings Findings
 	evidence evidence
+	ledger   ledger
 }
 
 // Start samples until ctx is done or the session is stopped.
@@ -108,7 +111,7 @@ func (s *Session) run(ctx context.Context) {
 	var naming time.Duration // the least so far, since the first loads tables and any may be preempted
 	for taken := 0; ctx.Err() == nil; {
 		stretch, _ := s.request.Stretch()
-		if s.service.budget.Owed() >= s.allowedDebt(taken, stretch.Length()) {
+		if !s.request.Steady && s.service.budget.Owed() >= s.allowedDebt(taken, stretch.Length()) {
 			s.service.refused.Add(1)
 			s.learn(Observation{}, stretch, errBudget)
 		} else {
@@ -120,9 +123,17 @@ func (s *Session) run(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(min(max(stretch.Length()/20, namingShare*naming, FirstGap), lastGap)):
+		case <-time.After(s.gap(stretch.Length(), naming)):
 		}
 	}
+}
+
+// gap returns how long to wait for the next sample of a stretch.
+func (s *Session) gap(length, naming time.Duration) time.Duration {
+	if s.request.Steady {
+		return max(naming, FirstGap)
+	}
+	return min(max(length/20, namingShare*naming, FirstGap), lastGap)
 }
 
 func (s *Session) allowedDebt(taken int, length time.Duration) time.Duration {
@@ -168,6 +179,7 @@ func (s *Session) learn(o Observation, stretch probes.Stretch, err error) {
 	defer s.mu.Unlock()
 	if err == nil {
 		s.evidence.add(o)
+		s.ledger.add(o.Work, o.Stack, ownClock(&stretch))
 	} else if !errors.Is(err, unwind.ErrUnwanted) {
 		s.evidence.failure = err
 	}
@@ -201,6 +213,7 @@ func (s *Session) Explain(e *instrument.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.evidence.explain(e)
+	s.ledger.explain(e)
 }
 
 // Finish stops the sampling, and waits a while for the sample under way.

@@ -22,6 +22,12 @@ const (
 	// Continues is that of the function that a hook calls when it is done. The hook only passes
 	// the request or its answer on, but code further out may be a handler that is sending the answer.
 	Continues
+	// Loads is that of a module loader. All that it calls is part of the loading, a module's top level too.
+	Loads
+	// Transforms is that of code that compiles modules. It may also call the user's code, which is then not loading.
+	Transforms
+	// RunsTests is that of a test runner, or of the package manager that starts one.
+	RunsTests
 )
 
 // Roles is a table of functions, in which the first row that fits a frame counts.

@@ -84,7 +84,7 @@ func packageOf(file string) string {
 	return strings.TrimPrefix(name, ".") // what a package generates, as in .prisma
 }
 
-func (*runtime) Role(f instrument.Frame) facts.Role { return roles.Of(f) }
+func (*runtime) Role(f instrument.Frame) facts.Role { return cmp.Or(roles.Of(f), choreRoles.Of(f)) }
 
 var roles = facts.Roles{
 	{Role: facts.Dispatches, Files: []string{

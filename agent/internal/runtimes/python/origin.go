@@ -57,7 +57,7 @@ func importName(entry string) string {
 	return entry
 }
 
-func (*runtime) Role(f instrument.Frame) facts.Role { return roles.Of(f) }
+func (*runtime) Role(f instrument.Frame) facts.Role { return cmp.Or(roles.Of(f), choreRoles.Of(f)) }
 
 var roles = facts.Roles{
 	{Role: facts.Dispatches, Files: []string{

@@ -7,39 +7,76 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/loopscope/loopscope/instrument"
 )
 
-// Tally is what a report has told of. It is complete once its Writer is done.
-type Tally struct{ Loops, StalledLoops int }
+// Detail is how much a text report says as it goes.
+type Detail int
 
-// Text writes each event's verdict, and a summary of each loop that ends; of a quiet one only
-// with quietToo, since a host has many that poll once.
-func Text(source instrument.Source, out io.Writer, quietToo bool) (*Writer, *Tally) {
-	tally := &Tally{}
-	say := func(text string) error {
+// Each says all that the one before does.
+const (
+	// OnlyDrops says what was lost, if anything was.
+	OnlyDrops Detail = iota
+	// Events has each event's verdict, and a summary of each loop that ends and is not quiet.
+	Events
+	// AllLoops has the quiet loops too, of which a host has many that poll once.
+	AllLoops
+)
+
+// Text writes a source's news as it comes. The threshold is that of the outcome's gate.
+func Text(source instrument.Source, out io.Writer, detail Detail, threshold time.Duration) (*Writer, *Outcome) {
+	outcome, notes := newOutcome(threshold), notes{}
+	say := func(least Detail, text string) error {
+		if detail < least {
+			return nil
+		}
 		_, err := fmt.Fprintln(out, "loopscope:", text)
 		return err
 	}
 	return start(source, func(notice instrument.Notice) error {
-		if notice.Event != nil {
-			return say(notice.Event.Summary)
+		if e := notice.Event; e != nil {
+			outcome.note(e)
+			return say(Events, e.Summary+notes.ifNew(e))
 		}
-		tally.Loops++
-		if endedStalls(notice.Ended) > 0 || stillStalled(notice.Ended) {
-			tally.StalledLoops++
+		outcome.Loops++
+		if notice.Ended.Quiet {
+			return say(AllLoops, summary(notice.Ended))
 		}
-		if notice.Ended.Quiet && !quietToo {
-			return nil
-		}
-		return say(summary(notice.Ended))
+		return say(Events, summary(notice.Ended))
 	}, func() error {
+		outcome.finish()
 		if drops := dropped(source); len(drops) > 0 {
-			return say("dropped: " + counts(drops))
+			return say(OnlyDrops, "dropped: "+counts(drops))
 		}
 		return nil
-	}), tally
+	}), outcome
+}
+
+// notes remembers the stack notes that have been shown for each service.
+type notes map[[2]string]bool
+
+// ifNew returns an event's [stackNote], unless its service has had the same.
+func (n notes) ifNew(e *instrument.Event) string {
+	const mostRemembered = 1024
+	key := [2]string{e.Service, e.StackNote}
+	if e.StackNote == "" || n[key] {
+		return ""
+	}
+	if len(n) == mostRemembered {
+		clear(n)
+	}
+	n[key] = true
+	return stackNote(e)
+}
+
+// stackNote returns what to add to a verdict whose stack lacks something.
+func stackNote(e *instrument.Event) string {
+	if e.StackNote == "" {
+		return ""
+	}
+	return " [" + instrument.Printable(e.StackNote) + "]"
 }
 
 // summary sums up a loop in one line.
@@ -57,7 +94,7 @@ func summary(s *instrument.Snapshot) string {
 	if s.Quiet {
 		return text
 	}
-	if ended := endedStalls(s); ended > 0 {
+	if ended := total(s.Stalls); ended > 0 {
 		text += fmt.Sprintf(", %s (%s)", plural(ended, "stall"), counts(s.Stalls))
 	} else if !stillStalled(s) {
 		text += ", no stalls"
@@ -90,8 +127,8 @@ func Status(loops []*instrument.Snapshot) (lines []string) {
 	return lines
 }
 
-func endedStalls(s *instrument.Snapshot) (n uint64) {
-	for _, count := range s.Stalls {
+func total[K ~string](byName map[K]uint64) (n uint64) {
+	for _, count := range byName {
 		n += count
 	}
 	return n
