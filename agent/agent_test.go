@@ -269,7 +269,14 @@ func stormSparesACalmLoop(t *testing.T, length time.Duration) {
 		calm.stall(150 * ms)
 		last := w.events[len(w.events)-1]
 		w.expect("the calm loop's stall has its culprit", last.PID == 1 && last.Culprit() != nil, true)
-		w.expect("samples are refused", w.agent.Drops()["stack_samples"] > 4000, true)
+		var samples int
+		w.with(func() {
+			for _, p := range w.processes {
+				samples += p.observed
+			}
+		})
+		// Unbounded, there would be 10,000 or more. A sample is charged at least 0.4 ms.
+		w.expect("samples are few, and refusals counted", samples < 3000 && w.agent.Drops()["stack_samples"] > 0, true)
 	})
 }
 

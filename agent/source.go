@@ -64,6 +64,8 @@ type drops struct {
 	refused, unshared uint64
 	// notices did not fit the kernel's queue, and early ones that of a loop not yet shown.
 	notices, early uint64
+	// unsampled stretches were not allowed even a first sample.
+	unsampled uint64
 }
 
 // Drops counts what the agent could not keep, under the names that docs/agent.md explains.
@@ -74,7 +76,7 @@ func (a *Agent) Drops() map[string]uint64 {
 	all := a.feed.Drops()
 	all["loops"] = a.drops.refused + a.drops.unshared + a.embedded.Missed.Load()
 	all["kernel_notices"] = a.drops.notices + a.drops.early
-	all["stack_samples"], all["embedded_reports"] = a.sampler.Refused(), a.embedded.Lost.Load()
+	all["stack_samples"], all["embedded_reports"] = a.sampler.Refused()+a.drops.unsampled, a.embedded.Lost.Load()
 	return all
 }
 

@@ -23,9 +23,11 @@ type stallWatch struct {
 	stretches map[probes.Time]*stretch
 	// settled has the starts of the latest that need no more following.
 	settled []probes.Time
-	// lastSampled is when the latest had been followed to its end.
-	lastSampled time.Time
-	tally       episode.Tally
+	// refused is the start of the latest that the sampler had no room for.
+	refused probes.Time
+	// lastLong is when the latest long stretch ended.
+	lastLong time.Time
+	tally    episode.Tally
 }
 
 // isRaised reports whether the stretch with this start has been reported as a stall that goes on.
@@ -35,9 +37,18 @@ func (w *stallWatch) isRaised(start probes.Time) bool {
 }
 
 // stretchIsLong has an open stretch followed to its end, unless that is being or has been done.
-func (f *follower) stretchIsLong(start probes.Time) {
+// One for which a storm leaves no room is told only as it ends, from the probes' account.
+func (f *follower) stretchIsLong(start probes.Time, length time.Duration) {
 	w := &f.stalls
 	if !f.reports() || f.isOver() || w.stretches[start] != nil || slices.Contains(w.settled, start) {
+		return
+	}
+	urgent := time.Since(w.lastLong) > calmAfter
+	if !f.agent.options.SteadySampling && !f.agent.sampler.Admits(urgent, length) {
+		if w.refused != start {
+			w.refused = start
+			f.agent.drops.unsampled++
+		}
 		return
 	}
 	s := &stretch{follower: f, start: start, ended: make(chan probes.Notice, 1)}
@@ -48,7 +59,7 @@ func (f *follower) stretchIsLong(start probes.Time) {
 		})
 	}
 	request := sampler.Request{
-		Stacks: f.stacks(), TID: f.loop.TID, Urgent: time.Since(w.lastSampled) > calmAfter, ShowsLoopFrame: f.showsLoopFrame.Load,
+		Stacks: f.stacks(), TID: f.loop.TID, Urgent: urgent, ShowsLoopFrame: f.showsLoopFrame.Load,
 		Steady: f.agent.options.SteadySampling,
 		Stretch: func() (seen probes.Stretch, open bool) {
 			f.agent.locked(func() { seen, open = f.loop.OpenStretch(start, f.agent.clock.Now()) })
@@ -72,7 +83,7 @@ func (f *follower) stretchIsLong(start probes.Time) {
 func (f *follower) stretchFollowed(s *stretch, settled bool) {
 	w := &f.stalls
 	delete(w.stretches, s.start)
-	w.lastSampled = time.Now()
+	w.lastLong = time.Now()
 	if settled {
 		w.settled = append(w.settled[max(len(w.settled)+1-mostSettled, 0):], s.start)
 	} else if len(s.ended) > 0 {
@@ -94,9 +105,10 @@ func (f *follower) stretchEnded(notice probes.Notice) {
 	case f.state < shown:
 		f.agent.drops.early++
 	case f.reports() && notice.Kind == probes.LongStretch && !slices.Contains(f.stalls.settled, notice.Stretch.Start):
-		// It came and went between two ticks, or before the loop was shown.
+		// It came and went between two ticks, in a storm, or before the loop was shown.
+		f.stalls.lastLong = time.Now()
 		stall, e := episode.Episode{Publish: f.publishStall}, f.agent.stallEvent(&notice.Stretch)
-		e.StackNote = "the stall was over before the agent could look"
+		e.StackNote = "the stall was over before the agent had time to look"
 		stall.Conclude(e)
 	}
 }

@@ -33,8 +33,10 @@ func (a *Agent) tick() time.Duration {
 	next := min(long, slowestTick)
 	now := a.clock.Now()
 	wall := a.clock.Wall(now)
+	inStorm := !a.sampler.Admits(false, 0) // most stretches would be met only to be refused
 	for _, f := range a.followers {
-		if open := f.tick(now, wall); open > brief && open < long {
+		open := f.tick(now, wall)
+		if open > brief && open < long && !inStorm {
 			next = min(next, max(long-open, brief))
 		}
 	}

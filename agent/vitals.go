@@ -37,7 +37,7 @@ func (f *follower) tick(now probes.Time, wall time.Time) time.Duration {
 		f.showIfWorker(&pulse)
 	}
 	if pulse.Open >= f.judge.Threshold/2 {
-		f.stretchIsLong(pulse.BusySince)
+		f.stretchIsLong(pulse.BusySince, pulse.Open)
 		if f.state == awaitingPolls && f.lookedAt != pulse.BusySince {
 			f.lookAtStackSoon()
 		}

@@ -29,9 +29,13 @@ const (
 	// these bounds: each disturbs its thread a little, and loading a table happens once.
 	cpuShare                = 25
 	leastCharge, mostCharge = 400 * time.Microsecond, 20 * time.Millisecond
+	// sessionCharge is a rough price for the rest of the work of following one stretch.
+	sessionCharge = 400 * time.Microsecond
 	// The debt that a sample may find. The first ones of a stretch say the most, and a storm must
 	// leave something for the loops outside it.
 	furtherDebt, firstDebt, urgentDebt = 8 * time.Second, 16 * time.Second, 24 * time.Second
+	// headroom is left for the first samples of the sessions that have been admitted.
+	headroom = time.Second
 	// The samples of a stretch that has lasted so long all count as first ones.
 	longStretch = time.Second
 )
@@ -52,6 +56,19 @@ type Service struct {
 
 // Refused returns how many samples the budget did not allow.
 func (s *Service) Refused() uint64 { return s.refused.Load() }
+
+// Admits reports whether there is room for a new session on a stretch of some length. There always is
+// on a long one, so that a hang is followed whatever else goes on.
+func (s *Service) Admits(urgent bool, length time.Duration) bool {
+	return length >= longStretch || s.budget.Owed() < debtForFirst(urgent)-headroom
+}
+
+func debtForFirst(urgent bool) time.Duration {
+	if urgent {
+		return urgentDebt
+	}
+	return firstDebt
+}
 
 // Request says what to sample. Its functions are called from another goroutine.
 type Request struct {
@@ -99,6 +116,7 @@ type Session struct {
 func (s *Service) Start(ctx context.Context, request Request) *Session {
 	session := &Session{News: make(chan struct{}, 1), service: s, request: request, done: make(chan struct{})}
 	ctx, session.Stop = context.WithCancel(ctx)
+	s.budget.Spend(cpuShare * sessionCharge)
 	go session.run(ctx)
 	return session
 }
@@ -139,9 +157,9 @@ func (s *Session) gap(length, naming time.Duration) time.Duration {
 func (s *Session) allowedDebt(taken int, length time.Duration) time.Duration {
 	first := taken < 2 || s.Findings().Outside > 0
 	switch {
-	case first && s.request.Urgent:
-		return urgentDebt
-	case first || length >= longStretch:
+	case first:
+		return debtForFirst(s.request.Urgent)
+	case length >= longStretch:
 		return firstDebt
 	}
 	return furtherDebt
