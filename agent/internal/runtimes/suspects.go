@@ -64,6 +64,10 @@ func insideLoop(s *unwind.Sample, frames []instrument.Frame) []instrument.Frame 
 	if slices.ContainsFunc(s.Outer, runtime.RunsLoop) {
 		return frames
 	}
+	return beforeOutermostLoop(runtime, frames)
+}
+
+func beforeOutermostLoop(runtime Runtime, frames []instrument.Frame) []instrument.Frame {
 	for i, f := range slices.Backward(frames) {
 		if runtime.RunsLoop(f) {
 			return frames[:i]

@@ -8,16 +8,13 @@ import (
 	"github.com/loopscope/loopscope/instrument"
 )
 
-// WorkOf says whose work a sample shows. Only the frames inside the innermost loop count, since a
+// WorkOf says whose work a sample shows. Only the frames inside the loop count, since a
 // whole loop may run under an import or a test runner.
 func WorkOf(s *unwind.Sample) (work facts.Work) {
 	runtime := Of(s)
 	// outermost is the outermost frame of the user's so far.
 	var outermost instrument.Frame
-	for _, f := range slices.Concat(s.Frames, s.Outer) {
-		if runtime.RunsLoop(f) {
-			break
-		}
+	for _, f := range beforeOutermostLoop(runtime, slices.Concat(s.Frames, s.Outer)) {
 		if f.User {
 			work.InUserCode, outermost = true, f.Callee()
 			continue
