@@ -19,6 +19,14 @@ type OwnPart struct {
 // Duration returns MS.
 func (p OwnPart) Duration() time.Duration { return FromMs(p.MS) }
 
+// Where returns the culprit for a person, with its package if it has one. It needs a Culprit.
+func (p OwnPart) Where() string {
+	if p.Culprit.Package != "" {
+		return p.Culprit.Package + " (" + p.Culprit.String() + ")"
+	}
+	return p.Culprit.String()
+}
+
 // Imposed reports whether the cause is that something outside the program kept its thread from running.
 func (c Cause) Imposed() bool { return c.DeniesCPU() || c == CauseStopped }
 
@@ -27,7 +35,10 @@ func (e *Event) OwnPart() OwnPart {
 	if e.Own != nil {
 		return *e.Own
 	}
-	part, imposed := OwnPart{MS: e.DurationMS, Culprit: Suspect(e.Stack)}, map[Cause]float64{}
+	part, imposed := OwnPart{MS: e.DurationMS}, map[Cause]float64{}
+	if !e.Overload {
+		part.Culprit = Suspect(e.Stack)
+	}
 	for cause, ms := range e.Breakdown {
 		if cause.Imposed() {
 			part.MS, imposed[cause] = max(part.MS-ms, 0), ms
@@ -48,5 +59,5 @@ func (e *Event) ownClause() string {
 	if !e.IsChore() || e.Own == nil || e.Count > 1 || own.Culprit == nil || !Stalled(own.Duration(), DefaultThreshold) {
 		return ""
 	}
-	return "; " + FormatDuration(own.Duration()) + " of that was in " + own.Culprit.String()
+	return "; " + FormatDuration(own.Duration()) + " of that was in " + own.Where()
 }

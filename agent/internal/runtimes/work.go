@@ -17,7 +17,6 @@ func WorkOf(s *unwind.Sample) (work facts.Work) {
 	for _, f := range beforeOutermostLoop(runtime, slices.Concat(s.Frames, s.Outer)) {
 		if f.User {
 			work.InUserCode, outermost = true, f.Callee()
-			continue
 		}
 		switch role := runtime.Role(f); {
 		case role == facts.Loads, role == facts.Transforms && !work.InUserCode:

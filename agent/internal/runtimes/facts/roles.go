@@ -43,7 +43,7 @@ type Roles []struct {
 // AnyPackage fits the frames of all packages.
 const AnyPackage = "*"
 
-// Of returns the role of a frame that is not the user's.
+// Of returns a frame's role. A frame of the user's is taken for one of the standard library.
 func (table Roles) Of(f instrument.Frame) Role {
 	for _, row := range table {
 		inPackage := row.Package == f.Package || row.Package == AnyPackage && f.Package != ""

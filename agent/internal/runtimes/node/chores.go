@@ -1,6 +1,9 @@
 package node
 
-import "github.com/loopscope/loopscope/agent/internal/runtimes/facts"
+import (
+	"github.com/loopscope/loopscope/agent/internal/runtimes/facts"
+	"github.com/loopscope/loopscope/agent/internal/runtimes/node/v8"
+)
 
 // choreRoles has the loaders and the test runners.
 var choreRoles = facts.Roles{
@@ -11,6 +14,8 @@ var choreRoles = facts.Roles{
 	{Role: facts.NoRole, Package: "@vitest/spy"},
 
 	{Role: facts.Loads, Files: []string{"node:internal/modules/", "node:internal/bootstrap/realm"}},
+	{Role: facts.Loads, Functions: []string{v8.ViteModule}},
+	{Role: facts.Loads, Package: facts.AnyPackage, Functions: []string{v8.ViteModule}},
 	// The rest of jest-runtime is the jest object, through which a test runs its own timers.
 	{Role: facts.Loads, Package: "jest-runtime", Functions: []string{"Module", "ModuleOrMock", "requireActual", "requireMock", "exec"}},
 

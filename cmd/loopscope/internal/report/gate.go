@@ -44,7 +44,9 @@ func (g *Gate) Verdict() string {
 		own := g.worst.OwnPart()
 		where := stackNote(g.worst)
 		if own.Culprit != nil {
-			where = ", in " + own.Culprit.String()
+			where = ", in " + own.Where()
+		} else if g.worst.Overload {
+			where = ", with many short callbacks"
 		}
 		return shorten(instrument.Printable(fmt.Sprintf("failed: %s held its loop for %s%s", g.worst.Title(), instrument.FormatDuration(own.Duration()), where)))
 	case len(g.excused) == 0:

@@ -9,6 +9,15 @@ import (
 
 const maxName = 256
 
+// ViteModule is the name given to the async function in which Vite wraps a module's top level.
+// That resumes after each import, with none of the loader's frames on the stack.
+const ViteModule = "(Vite module)"
+
+func (h heap) wrapsViteModule(source value, f function) bool {
+	const wrapper = "'use strict';async (__vi"
+	return f.name == "" && f.start > 0 && f.start < len(wrapper) && h.substring(source, 0, len(wrapper)) == wrapper
+}
+
 // appendCall names a call. Where its line is not known, it gives the function's first.
 // It leaves out V8's own closures and the wrappers of WebAssembly's exports.
 func (s *Stack) appendCall(frames []instrument.Frame, c call) []instrument.Frame {
@@ -27,6 +36,9 @@ func (s *Stack) appendCall(frames []instrument.Frame, c call) []instrument.Frame
 	frame.File = script.file
 	if strings.HasPrefix(script.file, "wasm:") {
 		return frames
+	}
+	if h.wrapsViteModule(source, f) {
+		frame.Function = ViteModule
 	}
 	offset := c.offset()
 	if offset < 0 {
