@@ -2,7 +2,6 @@ package agent
 
 import (
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/loopscope/loopscope/agent/internal/libuv"
@@ -50,10 +49,8 @@ type follower struct {
 	early []probes.Notice
 	// lookedAt is the start of the stretch in which its stack was last looked at.
 	lookedAt probes.Time
-	// showsLoopFrame says that the running loop has uv_run or its like on its stack. Only then
-	// does a whole stack without one mean that the loop has returned.
-	showsLoopFrame atomic.Bool
 
+	bounds
 	vitals
 	libuv  *libuv.Loop
 	spin   spinWatch

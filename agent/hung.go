@@ -80,7 +80,11 @@ func (a *Agent) hungThreads(pid int) map[int]int {
 		sample := sampler.ObserveOnce(stacks, tid)
 		// Another kind of loop may have the poller inside it.
 		isLoop := mustBeLoop && !slices.Contains([]string{"poll", "ppoll", "select", "pselect6"}, sample.Syscall)
-		if place := sample.Place; place.Known && (place.Loops > 0 || traits.ShowsLoopFrame && !byHand) {
+		place := sample.Place
+		if place.Inheritable && host.Forked() {
+			place = facts.Place{}
+		}
+		if place.Known && (place.Loops > 0 || traits.ShowsLoopFrame && !byHand) {
 			isLoop = place.Loops > 0 && !place.Housekeeping
 		}
 		if isLoop {

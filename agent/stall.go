@@ -59,7 +59,7 @@ func (f *follower) stretchIsLong(start probes.Time, length time.Duration) {
 		})
 	}
 	request := sampler.Request{
-		Stacks: f.stacks(), TID: f.loop.TID, Urgent: urgent, ShowsLoopFrame: f.showsLoopFrame.Load,
+		Stacks: f.stacks(), TID: f.loop.TID, Urgent: urgent, HasLeft: f.hasLeft,
 		Steady: f.agent.options.SteadySampling,
 		Stretch: func() (seen probes.Stretch, open bool) {
 			f.agent.locked(func() { seen, open = f.loop.OpenStretch(start, f.agent.clock.Now()) })

@@ -30,8 +30,14 @@ func (f *follower) tick(now probes.Time, wall time.Time) time.Duration {
 		f.restSince = 0
 	case f.restSince == 0:
 		f.restSince = now
-	case now.Sub(f.restSince) > restFor:
+	case now.Sub(f.restSince) <= restFor:
+	case pulse.Poller == 0 || pulse.Gone || pulse.NestedWaits > 0:
 		f.end()
+	default: // it stays the same loop, with one summary, if the thread comes back to its poller
+		f.liveness = instrument.LiveExited
+	}
+	if f.needsLook(&pulse, now) {
+		f.lookAtStackSoon()
 	}
 	if f.state == awaitingPolls {
 		f.showIfWorker(&pulse)

@@ -50,8 +50,11 @@ func (p Process) Pollers() (fds []int) {
 	return fds
 }
 
-// Poller is how /proc shows an epoll descriptor.
-const Poller = "anon_inode:[eventpoll]"
+// How /proc shows an epoll descriptor and an eventfd.
+const (
+	Poller  = "anon_inode:[eventpoll]"
+	EventFD = "anon_inode:[eventfd]"
+)
 
 // Descriptor returns how /proc shows a descriptor, or nothing if it is closed or may not be read.
 func (p Process) Descriptor(fd int) string {

@@ -22,7 +22,9 @@ type Observation struct {
 	Seen  instrument.Cause
 	Place facts.Place
 	Work  facts.Work
-	Phase instrument.Phase
+	// Native has the whole stack of a program that is all machine code, and is otherwise nil.
+	Native []unwind.NativeFrame
+	Phase  instrument.Phase
 	// Callback is as in [blame.Profile.Running].
 	Callback uint64
 	// Taken is when the stack was taken, and ProcessCPU how long the whole process had run by then.
@@ -101,11 +103,14 @@ func read(s *unwind.Sample, fresh bool) Observation {
 		Sample: blame.Sample{Stack: runtimes.Suspects(s), Cut: s.Cut, Reason: s.Reason, Note: s.Note},
 		Place:  runtime.Locate(s), Phase: decode.PhaseOf(s.Native), Callback: runtime.Callback(s), Work: runtimes.WorkOf(s),
 	}
+	if s.Complete && !s.HasInterpreter {
+		o.Native = s.Native
+	}
 	switch {
 	case !s.Blocked:
 		o.Seen = instrument.CauseCPU
 	case s.Syscall != nil:
-		o.Syscall = syscalls.Name(s.Syscall.Number)
+		o.Syscall, o.Place.WaitsOn = syscalls.Name(s.Syscall.Number), s.Syscall.Args[0]
 		o.Seen = syscalls.Cause(o.Syscall)
 	default: // stopped or paging, which only the scheduler can tell
 		o.Seen, o.Cause, o.Doing = instrument.CauseUnknown, instrument.CauseUnknown, o.Work.Chore

@@ -80,8 +80,8 @@ type Request struct {
 	Steady bool
 	// Stretch returns the busy stretch so far, or false if the thread is not in one that is wanted.
 	Stretch func() (probes.Stretch, bool)
-	// ShowsLoopFrame reports whether a stack with no loop's frame means that the loop has stopped.
-	ShowsLoopFrame func() bool
+	// HasLeft reports whether a sample shows that the loop has stopped, and whether it tells at all.
+	HasLeft func(*Observation) (left, known bool)
 }
 
 // Findings is what a session's samples say of whether the thread is inside its loop.
@@ -192,7 +192,7 @@ func (s *Session) sample(thread Thread) (naming time.Duration) {
 }
 
 func (s *Session) learn(o Observation, stretch probes.Stretch, err error) {
-	stopped := o.Place.Loops == 0 && s.request.ShowsLoopFrame()
+	stopped, known := s.request.HasLeft(&o)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err == nil {
@@ -205,7 +205,7 @@ func (s *Session) learn(o Observation, stretch probes.Stretch, err error) {
 	found := &s.findings
 	switch {
 	case errors.Is(err, errBudget):
-	case !o.Place.Known:
+	case !known:
 		found.Last, found.Outside = o.Place, 0
 	case stopped:
 		found.Last, found.Outside = o.Place, found.Outside+1

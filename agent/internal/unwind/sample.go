@@ -12,6 +12,8 @@ const MaxFrames = 128
 type Sample struct {
 	Process  *Process
 	PID, TID int
+	// SP is the thread's stack pointer.
+	SP uint64
 	// Language is that of the interpreter found in the process, or else the one that it was opened with.
 	Language Language
 	// Frames holds the innermost MaxFrames frames, native and interpreted, innermost first.

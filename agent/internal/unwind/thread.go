@@ -72,6 +72,7 @@ func (t *Thread) SampleIf(wanted func() bool) (Sample, error) {
 	}
 
 	s := Sample{Process: t.process, PID: t.process.pid, TID: t.tid, Language: w.language(), Blocked: w.snapshot.Blocked, Syscall: w.snapshot.Syscall}
+	s.SP, _ = w.snapshot.Registers.Get(capture.Arch.SP)
 	stopped := w.unwind()
 	w.interleave()
 	unread := w.name(&s)

@@ -56,6 +56,11 @@ type Place struct {
 	// InEpoll says that the thread waits on some poller, and Polling that this is the innermost
 	// loop's own wait, not a callback's.
 	InEpoll, Polling bool
+	// WaitsOn is the first argument of the syscall that the thread sleeps in: a poller's
+	// descriptor, or a futex's address.
+	WaitsOn uint64
+	// Inheritable says that Loops comes from state which a forked child has a copy of.
+	Inheritable bool
 	// Housekeeping marks a loop that the runtime runs for itself, on which nobody waits.
 	Housekeeping bool
 }

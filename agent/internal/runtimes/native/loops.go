@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loopscope/loopscope/agent/internal/proc"
 	"github.com/loopscope/loopscope/agent/internal/runtimes/facts"
 	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/instrument"
@@ -45,7 +46,7 @@ func (r *Runtime) Locate(s *unwind.Sample) facts.Place {
 	if !s.Complete {
 		return facts.Place{}
 	}
-	place := facts.Place{InEpoll: s.Syscall != nil && strings.HasPrefix(syscalls.Name(s.Syscall.Number), "epoll_")}
+	place := facts.Place{InEpoll: InEpoll(s)}
 	for _, f := range s.Native {
 		if r.depthOfWait(f.Symbol) > 0 {
 			place.Loops++
@@ -61,6 +62,24 @@ func (r *Runtime) Locate(s *unwind.Sample) facts.Place {
 	})
 	place.Known, place.Polling = true, place.InEpoll && len(between) <= r.depthOfWait(s.Native[i].Symbol)
 	return place
+}
+
+// InEpoll reports whether a sample's thread sleeps in some poller.
+func InEpoll(s *unwind.Sample) bool {
+	return s.Syscall != nil && strings.HasPrefix(syscalls.Name(s.Syscall.Number), "epoll_")
+}
+
+// PollsByHand is true only in a program that is known by its libuv, of a poller that lacks what
+// every libuv loop opens in a row and watches: a pipe for signals, and an eventfd to be woken by.
+func (r *Runtime) PollsByHand(p proc.Process, poller int) bool {
+	if r != Libuv {
+		return false
+	}
+	watched, known := p.Watched(poller)
+	return known && !slices.ContainsFunc(watched, func(fd int) bool {
+		_, paired := slices.BinarySearch(watched, fd+2)
+		return paired && strings.HasPrefix(p.Descriptor(fd), "pipe:") && p.Descriptor(fd+2) == proc.EventFD
+	})
 }
 
 // LoopMayBeInlined reports whether a stack has callees of uv_run, which are all that is left of it

@@ -60,9 +60,6 @@ func (r *Runtime) Recognize(p *proc.Program) (version string, ok bool) {
 // Name has nothing to add to the name that the program was started by.
 func (*Runtime) Name(*proc.Launch) proc.Names { return proc.Names{} }
 
-// PollsByHand is false: without a stack, nothing tells.
-func (*Runtime) PollsByHand(proc.Process, int) bool { return false }
-
 // IsUnder reports whether a frame's file or module has one of the folders in its path.
 func IsUnder(f instrument.Frame, folders ...string) bool {
 	return contains(f.File, folders...) || contains(f.Module, folders...)

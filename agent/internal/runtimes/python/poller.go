@@ -10,26 +10,22 @@ import (
 	"github.com/loopscope/loopscope/agent/internal/proc"
 )
 
-var (
-	watchedDescriptor = regexp.MustCompile(`(?m)^tfd:\s+(\d+)`)
-	openFlags         = regexp.MustCompile(`(?m)^flags:\s+([0-7]+)`)
-)
+var openFlags = regexp.MustCompile(`(?m)^flags:\s+([0-7]+)`)
 
 // PollsByHand is true of a poller that lacks the wake-up which the known loops watch: a
 // non-blocking socket pair in asyncio, and an eventfd in uvloop.
 func (*runtime) PollsByHand(p proc.Process, poller int) bool {
-	info := p.DescriptorInfo(poller)
-	if p.Descriptor(poller) != proc.Poller || len(info) >= proc.MaxFile {
+	watched, known := p.Watched(poller)
+	if !known {
 		return false
 	}
 	// The pair is made just after the poller, and its sockets are numbered in a row.
 	const near = 16
-	for _, match := range watchedDescriptor.FindAllStringSubmatch(info, -1) {
-		fd, _ := strconv.Atoi(match[1])
+	for _, fd := range watched {
 		if fd > poller+near {
 			continue
 		}
-		if p.Descriptor(fd) == "anon_inode:[eventfd]" {
+		if p.Descriptor(fd) == proc.EventFD {
 			return false
 		}
 		inode := socketInode(p, fd)

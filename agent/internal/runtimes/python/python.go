@@ -28,7 +28,7 @@ func newRuntime(asyncio bool) *runtime {
 	r.Facts = facts.Traits{
 		Name:     "python",
 		Script:   syntax,
-		Overhead: 4,
+		Overhead: 4, ShowsLoopFrame: true, // asyncio may be built in, and then nothing shows that it is loaded
 		Advice: map[instrument.Cause]string{
 			instrument.CauseCPU:   "Move this work to a process pool with run_in_executor, or cut it into pieces that await asyncio.sleep(0).",
 			instrument.CauseIO:    "Use an async client for this call, or wrap it in asyncio.to_thread.",
@@ -38,7 +38,7 @@ func newRuntime(asyncio bool) *runtime {
 		},
 	}
 	if asyncio {
-		r.Facts.Design, r.Facts.ShowsLoopFrame = facts.EventLoop, true
+		r.Facts.Design = facts.EventLoop
 	} else {
 		r.Facts.Programs = []string{"python"}
 	}

@@ -1,0 +1,51 @@
+package e2e
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
+)
+
+// expectOnlyTheBlock runs a program that sleeps for 300 ms in its loop, and for 500 ms or more
+// outside it. culprit is empty where no frames can be read.
+func expectOnlyTheBlock(t *testing.T, culprit string, program ...string) {
+	t.Helper()
+	r, output := rig.Run(t, program...)
+	onlyLoop(t, r)
+	stalls := r.Latest(instrument.Stall)
+	if len(stalls) != 1 {
+		t.Fatalf("%d stalls, want one:\n%s", len(stalls), output)
+	}
+	// A stall that runs into the loop's end is cut at its last sample.
+	expectNear(t, "the stall", stalls[0].DurationMS, 300, 30+stalls[0].Breakdown[instrument.CausePreempted])
+	if got := stalls[0].Culprit(); culprit != "" && (got == nil || got.Function != culprit) {
+		t.Errorf("want %s: %s", culprit, stalls[0].Summary)
+	}
+}
+
+func TestWorkAfterAPythonLoopIsNoStall(t *testing.T) {
+	const debians = "/usr/bin/python3" // has _asyncio built in
+	old := filepath.Join(rig.Tool(t, "python3.10"), "bin", "python3")
+	for name, c := range map[string]struct{ python, loop, culprit string }{
+		"Twisted":                      {debians, "twisted", "block"},
+		"built-in asyncio":             {debians, "asyncio", "block"},
+		"unreadable frames":            {old, "asyncio", ""},
+		"unreadable frames, in thread": {old, "in_thread", ""},
+	} {
+		t.Run(name, func(t *testing.T) { expectOnlyTheBlock(t, c.culprit, c.python, "testdata/leaves.py", c.loop) })
+	}
+}
+
+func TestWorkAfterAHandwrittenLoopIsNoStall(t *testing.T) {
+	program := rig.Compile(t, "testdata/leaves.c", "-luv")
+	for _, loop := range []string{"function", "helper", "inline", "second"} {
+		t.Run(loop, func(t *testing.T) { expectOnlyTheBlock(t, "", program, loop) })
+	}
+	t.Run("code that never ends is a hang", func(t *testing.T) {
+		l := rig.StartLoopscope(t, nil, "run", "--", program, "hang")
+		l.AwaitEvent("the hang", func(e instrument.Event) bool { return e.Type == instrument.Stall })
+		l.Stop()
+	})
+}
