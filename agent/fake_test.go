@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -214,6 +215,8 @@ type fakeLoop struct {
 	// slowFill is how long reading its histograms takes.
 	slowFill                          time.Duration
 	beforeAttach, released, dismissed bool
+	// futex is the one that it parks on, or zero.
+	futex uint64
 }
 
 // begin opens a busy stretch, and poll ends it.
@@ -281,6 +284,40 @@ func (l *fakeLoop) Stop(_, _ probes.Time) {
 	l.read(func() { l.pulse.BusySince, l.pulse.Ended = 0, true })
 }
 
+// sleep puts the thread to sleep on its futex, and wake ends that.
+func (l *fakeLoop) sleep() {
+	var parks bool
+	if l.with(func() { parks = l.futex != 0 }); parks {
+		l.endStretch(probes.LongStretch)
+		l.with(func() { l.pulse.Polls-- })
+	}
+	l.with(func() { l.pulse.AsleepSince, l.pulse.Parked = l.Now(), parks })
+}
+
+func (l *fakeLoop) wake() {
+	l.with(func() {
+		l.pulse.AsleepSince, l.pulse.Parked, l.pulse.BusySince = 0, false, cmp.Or(l.pulse.BusySince, l.Now())
+	})
+}
+
+func (l *fakeLoop) Park(futex uint64, since probes.Time) {
+	l.read(func() {
+		l.futex = futex
+		if since != 0 && since == l.pulse.AsleepSince {
+			l.pulse.BusySince, l.pulse.Parked = 0, true
+		}
+	})
+}
+
+func (l *fakeLoop) Unpark(since, at probes.Time) {
+	l.read(func() {
+		l.futex = 0
+		if since == l.pulse.AsleepSince {
+			l.pulse.BusySince, l.pulse.Parked = at, false
+		}
+	})
+}
+
 func (l *fakeLoop) Held() (held bool) {
 	l.read(func() { held = !l.released })
 	return held
@@ -319,7 +356,8 @@ type fakeProcess struct {
 	pid  int
 	name string
 	// places has what each thread's stack shows.
-	places map[int]facts.Place
+	places  map[int]facts.Place
+	backlog backlog
 	// hung makes every read of its memory or files block.
 	hung, exited         bool
 	openStacks, observed int
@@ -380,6 +418,12 @@ func (p *fakeProcess) Running(string) (running bool) {
 func (p *fakeProcess) Exiting(int) bool {
 	p.readMemory()
 	return false
+}
+
+func (p *fakeProcess) Backlog(_, _ int, _ *libuv.Loop) (found backlog) {
+	p.readMemory()
+	p.with(func() { found = p.backlog })
+	return found
 }
 
 func (p *fakeProcess) Threads() (tids []int) {

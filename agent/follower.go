@@ -55,6 +55,7 @@ type follower struct {
 	libuv  *libuv.Loop
 	spin   spinWatch
 	stalls stallWatch
+	parks  parkWatch
 }
 
 // follow takes up a loop that the probes have found. It returns nil if there is nothing to follow.

@@ -79,6 +79,10 @@ func (p liveProcess) PollsByHand(who *runtimes.Process, poller int) bool {
 	return who.Runtime.PollsByHand(p.Process, poller)
 }
 
+func (p liveProcess) Backlog(tid, poller int, loop *libuv.Loop) backlog {
+	return backlog{timers: loop.Timers(), poller: p.Readiness(poller), timed: p.FutexHasTimeout(tid)}
+}
+
 func (p liveProcess) Stacks(who *runtimes.Process) sampler.Stacks {
 	return sampler.Live{Process: who.Open(p.unwinder), PID: p.PID}
 }

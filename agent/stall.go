@@ -51,7 +51,7 @@ func (f *follower) stretchIsLong(start probes.Time, length time.Duration) {
 		}
 		return
 	}
-	s := &stretch{follower: f, start: start, ended: make(chan probes.Notice, 1)}
+	s := &stretch{follower: f, start: start, ended: make(chan probes.Notice, 1), isWorkers: f.housekeeper() != nil}
 	s.stall.Publish = func(e instrument.Event) {
 		f.agent.locked(func() {
 			s.raised = e.State == instrument.Ongoing

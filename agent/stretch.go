@@ -14,6 +14,8 @@ const (
 	// sampleGrace is how long past the threshold a stall's first report waits for its first
 	// sample, which could show that the loop has merely stopped.
 	sampleGrace = 25 * time.Millisecond
+	// parkGrace is the same for a worker that is asleep, which most often is merely parked.
+	parkGrace = 500 * time.Millisecond
 	// noticePatience is how long the probes' account of a stretch's end is waited for.
 	noticePatience = 500 * time.Millisecond
 	// Where no stack can tell, a thread that has waited on another poller so many times, and
@@ -31,6 +33,9 @@ type stretch struct {
 	// ended gets the probes' account of its end.
 	ended    chan probes.Notice
 	sampling *sampler.Session
+	// isWorkers says that the thread may park, and parkSampled is when a sample last showed it to.
+	isWorkers   bool
+	parkSampled probes.Time
 	// seen is the stretch as last read.
 	seen  probes.Stretch
 	stall episode.Episode
@@ -118,6 +123,9 @@ func (s *stretch) awaitNotice() (settled bool) {
 func (s *stretch) review() (wait time.Duration, inLoop bool) {
 	threshold, length := s.follower.agent.options.Threshold, s.seen.Length()
 	found := s.sampling.Findings()
+	if s.parkIfIdle(&found) {
+		return 0, true
+	}
 	switch {
 	case found.Outside > 1:
 		s.stopAt(max(found.Inside.End, s.start))
@@ -130,7 +138,7 @@ func (s *stretch) review() (wait time.Duration, inLoop bool) {
 		s.endStall()
 		return 0, false
 	}
-	switch grace := threshold + sampleGrace - length; {
+	switch grace := threshold + s.grace() - length; {
 	case s.isStall():
 	case grace > 0 && !found.Tried:
 		return grace, true
@@ -142,6 +150,14 @@ func (s *stretch) review() (wait time.Duration, inLoop bool) {
 	}
 	s.stall.Observe(s.describe())
 	return min(max(length/8, episode.NewsGap), time.Second), true
+}
+
+// grace is how long past the threshold the first report waits for the first sample.
+func (s *stretch) grace() time.Duration {
+	if s.isWorkers && s.follower.loop.Pulse(0).AsleepSince != 0 {
+		return parkGrace
+	}
+	return sampleGrace
 }
 
 // threadHasLeft reports whether the thread is exiting or has lost its poller, unseen by the probes.

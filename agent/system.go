@@ -54,6 +54,8 @@ type slot interface {
 	OpenStretch(start, now probes.Time) (probes.Stretch, bool)
 	Fill(s *instrument.Snapshot, pulse *probes.Pulse, now probes.Time)
 	Stop(start, at probes.Time)
+	Park(futex uint64, since probes.Time)
+	Unpark(since, at probes.Time)
 	Held() bool
 	Release()
 	Dismiss() error
@@ -88,6 +90,7 @@ type hostProcess interface {
 	Pollers() []int
 	PollerInUse(fd int) bool
 	PollerClosed(tid, fd int) bool
+	Backlog(tid, poller int, loop *libuv.Loop) backlog
 	Identify(name string) *runtimes.Process
 	PollsByHand(who *runtimes.Process, poller int) bool
 	Stacks(*runtimes.Process) sampler.Stacks

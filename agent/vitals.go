@@ -36,6 +36,7 @@ func (f *follower) tick(now probes.Time, wall time.Time) time.Duration {
 	default: // it stays the same loop, with one summary, if the thread comes back to its poller
 		f.liveness = instrument.LiveExited
 	}
+	f.watchPark(pulse, now)
 	if f.needsLook(&pulse, now) {
 		f.lookAtStackSoon()
 	}
@@ -72,7 +73,7 @@ func (f *follower) observe(now probes.Time, wall time.Time) probes.Pulse {
 }
 
 // addUp brings the loop's totals up to date. None ever falls, even if read in mid-update, but for
-// the busy time when a stretch turns out to have been work after the loop had stopped.
+// the busy time when a stretch turns out to have been a park, or work after the loop had stopped.
 func (f *follower) addUp(pulse *probes.Pulse) {
 	r := &f.reading
 	r.Open, r.OffCPU = pulse.Open, pulse.Denied

@@ -49,3 +49,28 @@ func TestWorkAfterAHandwrittenLoopIsNoStall(t *testing.T) {
 		l.Stop()
 	})
 }
+
+func TestParkedWorkerIsStalledOnlyByWorkOrByWhatIsDue(t *testing.T) {
+	for _, c := range []struct {
+		worker, culprit string
+		ms              float64
+	}{{"pool", "compute", 300}, {"timer", "sleep", 300}, {"socket", "sleep", 580}} {
+		for _, node := range []string{"node20", "node26"} {
+			t.Run(c.worker+" on "+node, func(t *testing.T) {
+				t.Parallel()
+				r, output := rig.Run(t, rig.Tool(t, node+"/bin/node"), "testdata/parks.js", c.worker)
+				stalls := r.Latest(instrument.Stall)
+				if len(stalls) != 1 || stalls[0].Culprit() == nil || stalls[0].Culprit().Function != c.culprit {
+					t.Fatalf("want one stall, in %s:\n%s", c.culprit, output)
+				}
+				expectNear(t, "the stall", stalls[0].DurationMS, c.ms, 40+stalls[0].Breakdown[instrument.CausePreempted])
+				for _, loop := range r.Loops {
+					if loop.TID == stalls[0].TID {
+						expectNear(t, "the longest stretch", loop.Lag.MaxMS, stalls[0].DurationMS, 1)
+						expectNear(t, "the time blocked", loop.Spent[instrument.CauseLock], stalls[0].Breakdown[instrument.CauseLock], 40)
+					}
+				}
+			})
+		}
+	}
+}

@@ -85,6 +85,13 @@ type bpfLoop struct {
 		Sum    uint64
 		Max    uint64
 	}
+	Park struct {
+		_         structs.HostLayout
+		Futex     uint64
+		First     uint64
+		Overdue   uint64
+		OverdueAt uint64
+	}
 }
 
 type bpfNotice struct {

@@ -61,6 +61,9 @@ type Pulse struct {
 	// Ended says that the poller is closed or the loop was said to have stopped. The thread may
 	// yet poll again, unless it is Gone.
 	Ended, Gone bool
+	// AsleepSince is when the thread's sleep in a syscall began, or zero. Parked is as in [Loop.Park].
+	AsleepSince Time
+	Parked      bool
 	// Polls counts the epoll calls, and ZeroPolls those with a zero timeout. Reprobes counts the
 	// blocking ones that came straight after an empty zero poll: where libuv keeps idle metrics,
 	// that pair is one iteration.
@@ -85,15 +88,16 @@ func (l *Loop) Pulse(now Time) Pulse {
 	// add it up, so it is enough to read the sums first.
 	ended := atomic.LoadUint64(&l.slot.Stretches.Sum)
 	raw.Waited = atomic.LoadUint64(&l.slot.Pulse.Waited)
-	raw.BusySince = atomic.LoadUint64(&l.slot.Pulse.BusySince)
-	raw.Place, raw.Since = atomic.LoadUint32(&l.slot.Pulse.Place), atomic.LoadUint64(&l.slot.Pulse.Since)
+	m := l.moment()
+	raw.BusySince, raw.Since = uint64(m.busySince), uint64(m.since)
 
-	place := bpfPlace(raw.Place)
+	place := m.place
 	pulse := Pulse{
 		BusySince: Time(raw.BusySince), Ended: place >= bpfPlaceRESTING, Gone: place == bpfPlaceGONE,
 		Polls: raw.Polls, ZeroPolls: l.slot.Zero, Reprobes: raw.Reprobes,
 		Transfers: raw.Transfers, NestedWaits: raw.NestedWaits, Poller: raw.Poller, FD: int(raw.Fd),
-		Busy: time.Duration(ended), Wait: time.Duration(raw.Waited), Denied: time.Duration(raw.Denied),
+		Busy: time.Duration(ended) + m.busy, Wait: time.Duration(raw.Waited) + m.waited, Denied: time.Duration(raw.Denied),
+		AsleepSince: m.asleepSince, Parked: l.isParked(m),
 	}
 	switch {
 	case raw.BusySince != 0 && raw.BusySince == atomic.LoadUint64(&l.slot.StopStretch):
@@ -109,7 +113,7 @@ func (l *Loop) Pulse(now Time) Pulse {
 }
 
 // BusySince returns the start of the open stretch, or zero.
-func (l *Loop) BusySince() Time { return Time(atomic.LoadUint64(&l.slot.Pulse.BusySince)) }
+func (l *Loop) BusySince() Time { return l.moment().busySince }
 
 // OpenStretch returns the stretch that began at start, up to now. It reports false if that has ended.
 func (l *Loop) OpenStretch(start, now Time) (Stretch, bool) {
@@ -120,10 +124,11 @@ func (l *Loop) OpenStretch(start, now Time) (Stretch, bool) {
 
 func (l *Loop) openOffCPU(now Time) offCPU {
 	off := offCPU(l.slot.Open)
-	place, since := atomic.LoadUint32(&l.slot.Pulse.Place), Time(atomic.LoadUint64(&l.slot.Pulse.Since))
+	m := l.moment()
+	place, since := m.place, m.since
 	if int(place) < len(off.In) && now > since {
 		off.In[place] += uint64(now - since)
-		if bpfPlace(place) == bpfPlaceBLOCKED {
+		if place == bpfPlaceBLOCKED {
 			off.Blocked[int(l.slot.Pulse.Syscall)%len(off.Blocked)] += uint64(now - since)
 		}
 	}

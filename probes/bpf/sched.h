@@ -2,6 +2,7 @@
 // Where a loop's thread goes when it leaves the CPU, as the scheduler sees it.
 #pragma once
 #include "claim.h"
+#include "park.h"
 
 // The longest that a thread runs inside the poller before it sleeps. That time counts as waiting.
 #define FALLING_ASLEEP 100000
@@ -57,7 +58,7 @@ INLINE enum place sleeping_place(struct task_struct *task, struct loop *loop)
 	if (is_epoll_wait(number) && (s32)syscall_arg0(regs) == loop->pulse.fd)
 		return WAITING;
 	loop->pulse.syscall = syscall_index(loop, number);
-	return BLOCKED;
+	return is_park(loop, number, syscall_arg0(regs)) ? WAITING : BLOCKED;
 }
 
 INLINE void switch_out(struct task_struct *task, bool preempted)
@@ -103,9 +104,12 @@ INLINE void switch_in(struct task_struct *task)
 
 INLINE void wake(struct task_struct *task)
 {
-	struct loop *loop = loop_of(thread_of(task));
+	struct thread *thread = thread_of(task);
+	struct loop *loop = loop_of(thread);
 	if (!loop)
 		return;
+	if (loop->pulse.since == loop->park.first || loop->pulse.since == loop->park.overdue)
+		settle_park(thread, loop);
 	enum place place = loop->pulse.place;
 	if (place == WAITING || place == BLOCKED || place == PAGING || place == STOPPED)
 		move(loop, runnable_place(task, loop), bpf_ktime_get_ns());

@@ -11,7 +11,7 @@ enum place {
 	PAGING,
 	BLOCKED,
 	ON_CPU,
-	WAITING, // asleep in its poller
+	WAITING, // asleep in its poller, or parked
 	RESTING, // its poller is closed; it may open another
 	GONE,    // exited, or replaced by exec
 };
@@ -48,6 +48,13 @@ struct pulse {
 	u64 poller;       // the open file, or zero before the first poll of a hung loop
 	s32 fd;
 	u32 before_attach; // the open stretch began before it was watched
+};
+
+// What the agent says of a worker's sleeps. Each is known by its pulse.since.
+struct park {
+	u64 futex;               // sleeps on it are parks
+	u64 first;               // a park that began before the futex was known
+	u64 overdue, overdue_at; // a park that is busy time from then on
 };
 
 // Which thread a loop belongs to.
@@ -87,6 +94,7 @@ struct loop {
 	u32 syscalls[SYSCALLS]; // each number plus one
 	struct off_cpu open, total;
 	struct histogram stretches, asked, lateness;
+	struct park park; // written by the agent
 };
 
 // How far the choice of a process reaches.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
+	"github.com/loopscope/loopscope/agent/internal/unwind/target"
 	"github.com/loopscope/loopscope/instrument"
 	"github.com/loopscope/loopscope/probes"
 )
@@ -120,6 +121,18 @@ func (r *loopReading) keep() {
 // IdleMetrics reports whether the loop is known to make a zero poll before every blocking one.
 func (l *Loop) IdleMetrics() bool {
 	return l != nil && l.idleMetrics.Load()
+}
+
+// Timers reads the loop's timers, and so may block. There are none until the loop has been found.
+func (l *Loop) Timers() decode.Timers {
+	var address uint64
+	if l != nil {
+		l.process.locked(func() { address = l.address })
+	}
+	if address == 0 {
+		return decode.Timers{}
+	}
+	return decode.ReadTimers(target.NewView(target.Memory(l.identity.PID)), address)
 }
 
 // Stalled tells of a stall that has ended, so that it counts once and at its true length,

@@ -88,7 +88,9 @@ type Request struct {
 type Findings struct {
 	// Tried says that a first sample has been taken, or has failed.
 	Tried bool
-	Last  facts.Place
+	// Last is what the latest sample showed, and LastAt when it was taken.
+	Last   facts.Place
+	LastAt probes.Time
 	// Outside counts the latest samples in a row that showed the loop to have stopped.
 	Outside int
 	// Inside is the stretch as it was when a sample last showed the loop running. It is zero if none has.
@@ -203,6 +205,9 @@ func (s *Session) learn(o Observation, stretch probes.Stretch, err error) {
 	}
 
 	found := &s.findings
+	if err == nil {
+		found.LastAt = stretch.End
+	}
 	switch {
 	case errors.Is(err, errBudget):
 	case !known:

@@ -56,6 +56,8 @@ type Place struct {
 	// InEpoll says that the thread waits on some poller, and Polling that this is the innermost
 	// loop's own wait, not a callback's.
 	InEpoll, Polling bool
+	// Parked says that the program has put the thread to sleep on purpose, as a pool does with an idle worker.
+	Parked bool
 	// WaitsOn is the first argument of the syscall that the thread sleeps in: a poller's
 	// descriptor, or a futex's address.
 	WaitsOn uint64
