@@ -47,6 +47,7 @@ func Suspects(s *unwind.Sample) []instrument.Frame {
 		{work, inPackage},
 		{work, func(f instrument.Frame) bool { return inStandardLibrary(f) && !isPrivate(f.Function) }},
 		{work, inStandardLibrary},
+		{work, func(f instrument.Frame) bool { return runtime.Role(f) == facts.Builtin }},
 	} {
 		for i, f := range next.among {
 			next.among[i].User = next.fits(f)

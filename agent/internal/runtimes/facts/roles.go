@@ -14,6 +14,8 @@ type Role int
 const (
 	// NoRole is that of a function that does work for its caller.
 	NoRole Role = iota
+	// Builtin is that of a function of the standard library that is in machine code.
+	Builtin
 	// Dispatches is that of the loop's own machinery, which calls one callback after another.
 	Dispatches
 	// Routes is that of a function that takes a request towards its handler. All the code outside

@@ -43,9 +43,6 @@ func (c *calls) Append(frames []instrument.Frame, call unwind.Call) []instrument
 	if !ok {
 		c.err = errors.New("a JavaScript frame moved while it was read")
 	}
-	for i := len(frames); i < len(longer); i++ {
-		longer[i].Package = scriptPackage(longer[i].File)
-	}
 	if len(longer) > len(frames) {
 		if c.language.Origin(longer[len(longer)-1]) != unwind.Platform {
 			c.callback = 0
@@ -56,6 +53,6 @@ func (c *calls) Append(frames []instrument.Frame, call unwind.Call) []instrument
 }
 
 func (c *calls) Finish(frames []instrument.Frame, s *unwind.Sample) error {
-	s.Note, s.Callback = cmp.Or(c.stack.Finish(frames), s.Note), c.callback
+	s.Note, s.Callback = cmp.Or(c.stack.Finish(frames, mappedPackage), s.Note), c.callback
 	return c.err
 }

@@ -27,13 +27,12 @@ func (r *runtime) MayBeOwn(m *unwind.Module) bool {
 	return path.Ext(m.Path) == ".node" && r.Origin(instrument.Frame{Module: m.Path}) == unwind.Own
 }
 
-// Package keeps the one that a frame has from its script, since the source map of a package's
-// script names files that were elsewhere when it was built.
+// Package keeps the one that a frame has from [mappedPackage].
 func (r *runtime) Package(f instrument.Frame) string {
-	if f.Module == "" {
-		if f.Package != "" {
-			return f.Package
-		}
+	switch {
+	case f.Package != "":
+		return f.Package
+	case f.Module == "":
 		return packageOf(f.File)
 	}
 	// Node.js itself may be installed as a package, but has no extension.
@@ -43,10 +42,19 @@ func (r *runtime) Package(f instrument.Frame) string {
 	return cmp.Or(packageOf(f.Module), packageOf(f.File), r.Runtime.Package(f))
 }
 
-// scriptPackage returns the package of a script whose name has not been cleaned yet.
-func scriptPackage(file string) string {
-	if name := packageOf(file); name != "" {
+// mappedPackage returns the package of a source, where it takes the script that was made from it to tell.
+func mappedPackage(script, source string) string {
+	// The map of a package's script names files that were elsewhere when it was built. In .cache
+	// are the user's files, as tools have compiled them.
+	if name := packageOf(script); name != "" && !strings.Contains(script, "/node_modules/.cache/") {
 		return filename.Clean(name)
+	}
+	// In a build of Next.js with webpack, the user's files are under "./". Next's own keep the paths that
+	// they had in its maps, and the code that it generates for a route has no path.
+	builtByNext := native.IsUnder(instrument.Frame{File: script}, "/server/app/", "/server/pages/", "/server/chunks/")
+	notUsers := strings.Contains(source, "/../src/") || strings.HasSuffix(source, "/")
+	if builtByNext && notUsers && strings.HasPrefix(source, "webpack://") {
+		return cmp.Or(packageOf(source), "next")
 	}
 	return ""
 }
@@ -54,11 +62,14 @@ func scriptPackage(file string) string {
 // toolFiles has parts of the names under which tools put code of their own outside node_modules.
 var toolFiles = []struct{ part, name string }{
 	{"webpack://next/", "next"},
+	{"/node_modules_next_", "next"}, // a chunk of Turbopack's
+	{"/external commonjs", "webpack"},
 	{"/webpack/bootstrap", "webpack"},
 	{"/webpack/runtime/", "webpack"},
 	{"/webpack-runtime.js", "webpack"},
 	{"[turbopack]", "turbopack"},
 	{"/.yarn/releases/", "yarn"},
+	{"/.yarn/plugins/", "yarn"},
 	{"/.pnp.", "yarn"},
 }
 
@@ -84,7 +95,13 @@ func packageOf(file string) string {
 	return strings.TrimPrefix(name, ".") // what a package generates, as in .prisma
 }
 
-func (*runtime) Role(f instrument.Frame) facts.Role { return cmp.Or(roles.Of(f), choreRoles.Of(f)) }
+func (*runtime) Role(f instrument.Frame) facts.Role {
+	// HandleApiCall only leads to Node's own C++.
+	if name, ok := strings.CutPrefix(f.Function, "v8::internal::Builtin_"); ok && !strings.HasPrefix(name, "HandleApi") {
+		return facts.Builtin
+	}
+	return cmp.Or(roles.Of(f), choreRoles.Of(f))
+}
 
 var roles = facts.Roles{
 	{Role: facts.Dispatches, Files: []string{

@@ -100,6 +100,51 @@ func TestAgreesWithNode(t *testing.T) {
 	}
 }
 
+func TestSectionsAnswerAsTheirMapsDo(t *testing.T) {
+	const lines, segments, columns = 3, 40, 300
+	r := rand.New(rand.NewPCG(3, 4))
+	var sections []string
+	alone := map[Position]*Map{}
+	for i := range 20 {
+		// Each begins on the last line of the one before, past its end.
+		text, offset := randomMap(r, lines, segments), Position{i * (lines - 1), columns + r.IntN(50)}
+		sections = append(sections, fmt.Sprintf(`{"offset": {"line": %d, "column": %d}, "map": %s}`, offset.Line, offset.Column, text))
+		m, err := parse(strings.NewReader(string(text)), "/", unlimited)
+		must(t, err)
+		alone[offset] = m
+	}
+	r.Shuffle(len(sections), func(i, j int) { sections[i], sections[j] = sections[j], sections[i] })
+	whole, err := parse(iotest.OneByteReader(strings.NewReader(`{"version":3,"sections":[`+strings.Join(sections, ",")+`]}`)), "/", unlimited)
+	must(t, err)
+	answer := func(m *Map, p Position) string { return fmt.Sprint(m.Source(p)) + m.Name(p) }
+	for offset, m := range alone {
+		for i := range lines * columns {
+			inner := Position{i / columns, i % columns}
+			outer := Position{offset.Line + inner.Line, inner.Column}
+			if inner.Line == 0 {
+				outer.Column += offset.Column
+			}
+			if got, want := answer(whole, outer), answer(m, inner); got != want {
+				t.Fatalf("%v of the section at %v: got %s, want %s", inner, offset, got, want)
+			}
+		}
+	}
+}
+
+func TestEmptySectionsCountTowardsTheMemory(t *testing.T) {
+	left := 1 << 20
+	_, err := parse(strings.NewReader(`{"sections":[`+strings.Repeat(`{"offset":{},"map":{}},`, 10_000)), "/", func(size int) error {
+		left -= size
+		if left < 0 {
+			return errProcessMemory
+		}
+		return nil
+	})
+	if !errors.Is(err, errProcessMemory) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -110,19 +155,24 @@ func must(t *testing.T, err error) {
 func TestForms(t *testing.T) {
 	const rest = `"mappings":"AAAA"}`
 	for text, want := range map[string]string{
-		"\uFEFF {\n\"version\" : 3 , \"sources\" : [ \"a.ts\" ] , " + rest:                       "/app/dist/a.ts:1",
-		`{"x":{"y":["}",{"\"":-1e3}],"z":null},"names":null,"sources":["a.ts"],` + rest:          "/app/dist/a.ts:1",
-		`{"mappings":"AC\u002bBA","sources":[null,"..\/\ud840\udc00%20b.ts"],"sourceRoot":null}`: "/app/𠀀 b.ts:32",
-		`{"sources":["a.ts"],"mappings":"UACA,VACA"}`:                                            "/app/dist/a.ts:3",
-		`{"sourceRoot":"../src","sources":["a.ts"],` + rest:                                      "/app/src/a.ts:1",
-		`{"sourceRoot":"/src/","sources":["/abs/a.ts"],` + rest:                                  "/abs/a.ts:1",
-		`{"sourceRoot":"file:///src/","sources":["a.vue?type=script"],` + rest:                   "/src/a.vue:1",
-		`{"sourceRoot":"/src","sources":["webpack://shop/./a.ts?secret"],` + rest:                "webpack://shop/./a.ts:1",
-		`{"sourceRoot":"https://u:secret@host/src?secret","sources":["a.ts#secret"],` + rest:     "https://host/src/a.ts:1",
-		`{"sourceRoot":"/src","sources":["//u:secret@host/100%?secret"],` + rest:                 "/host/100%:1",
-		`{"sourceRoot":"/src","sources":["data:text/javascript,secret"],` + rest:                 "data::1",
-		`{"sourceRoot":"` + strings.Repeat("x", 200_000) + `","sources":["a.ts"],` + rest:        "…/a.ts:1",
-		`{"sources":[],"mappings":"AoGAA"}`:                                                      ":0",
+		"\uFEFF {\n\"version\" : 3 , \"sources\" : [ \"a.ts\" ] , " + rest:                                             "/app/dist/a.ts:1",
+		`{"x":{"y":["}",{"\"":-1e3}],"z":null},"names":null,"sources":["a.ts"],` + rest:                                "/app/dist/a.ts:1",
+		`{"mappings":"AC\u002bBA","sources":[null,"..\/\ud840\udc00%20b.ts"],"sourceRoot":null}`:                       "/app/𠀀 b.ts:32",
+		`{"sources":["a.ts"],"mappings":"UACA,VACA"}`:                                                                  "/app/dist/a.ts:3",
+		`{"sourceRoot":"../src","sources":["a.ts"],` + rest:                                                            "/app/src/a.ts:1",
+		`{"sourceRoot":"/src/","sources":["/abs/a.ts"],` + rest:                                                        "/abs/a.ts:1",
+		`{"sourceRoot":"file:///src/","sources":["a.vue?type=script"],` + rest:                                         "/src/a.vue:1",
+		`{"sourceRoot":"/src","sources":["webpack://shop/./a.ts?secret"],` + rest:                                      "webpack://shop/./a.ts:1",
+		`{"sourceRoot":"https://u:secret@host/src?secret","sources":["a.ts#secret"],` + rest:                           "https://host/src/a.ts:1",
+		`{"sourceRoot":"/src","sources":["//u:secret@host/100%?secret"],` + rest:                                       "/host/100%:1",
+		`{"sourceRoot":"/src","sources":["data:text/javascript,secret"],` + rest:                                       "data::1",
+		`{"sourceRoot":"` + strings.Repeat("x", 200_000) + `","sources":["a.ts"],` + rest:                              "…/a.ts:1",
+		")]}'\n" + `{"sources":["a.ts"],` + rest:                                                                       "/app/dist/a.ts:1",
+		")]}' and more {\r\n" + `{"sources":["a.ts"],` + rest:                                                          "/app/dist/a.ts:1",
+		`{"sections":[{"map":{"sourceRoot":"../src","sources":["a.ts"],` + rest + `,"offset":{"line":0,"column":0}}]}`: "/app/src/a.ts:1",
+		`{"sections":[{"offset":{},"map":{"sections":[{"offset":{},"map":{"sources":["a.ts"],` + rest + `}]}}]}`:       "/app/dist/a.ts:1",
+		`{"sections":[{"offset":{"column":1},"map":{"sources":["a.ts"],` + rest + `}]}`:                                ":0",
+		`{"sources":[],"mappings":"AoGAA"}`:                                                                            ":0",
 	} {
 		m, err := parse(strings.NewReader(text), "/app/dist", unlimited)
 		must(t, err)
@@ -179,6 +229,7 @@ func TestMemoryIsForWhatIsKept(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(`{"version":3,"sourceRoot":"../src","sources":["a\u00e9.ts"],"names":["n"],"x":[{}],"mappings":"AAAA,SAAAA,C;AACA"}`, uint8(0), uint8(9))
 	f.Add(`{"version":3,"sources":[],"mappings":"AoGAA;+/////DACA"}`, uint8(1), uint8(0))
+	f.Add(")]}'\n"+`{"sections":[{"offset":{"line":1,"column":2},"map":{"sources":["a"],"mappings":"AAAA"}}]}`, uint8(1), uint8(2))
 	f.Fuzz(func(t *testing.T, text string, line, column uint8) {
 		rig.AllocatesAtMost(t, 2<<20+32*uint64(len(text)), func() {
 			m, err := parse(strings.NewReader(text), "/app", unlimited)

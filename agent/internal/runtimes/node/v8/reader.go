@@ -74,8 +74,9 @@ func (r *Reader) Stack(t unwind.Machine) *Stack {
 
 // Finish puts the original files, lines and names in the frames that have a source map. It may
 // wait most of a second for a new map, which is why it comes after all reading of the heap.
-// It returns why a line is missing or is not the original one, or nothing.
-func (s *Stack) Finish(frames []instrument.Frame) (note string) {
+// Those frames get their Package from packageOf. It returns why a line is missing or is not the
+// original one, or nothing.
+func (s *Stack) Finish(frames []instrument.Frame, packageOf func(script, source string) string) (note string) {
 	for _, generated := range s.generated {
 		frame := &frames[generated.index]
 		m, err := generated.sourceMap.Wait(s.began)
@@ -85,6 +86,7 @@ func (s *Stack) Finish(frames []instrument.Frame) (note string) {
 		}
 		original := generated.site.original(m)
 		if original.file != "" {
+			frame.Package = packageOf(frame.File, original.file)
 			frame.File, frame.Line, frame.StartLine = original.file, original.line, original.startLine
 		}
 		frame.Function = cmp.Or(original.name, frame.Function)

@@ -80,8 +80,10 @@ func (h heap) codeID(source value, f function) string {
 func (s *site) original(m *sourcemap.Map) original {
 	s.mapOnce.Do(func() {
 		s.mapped.file, s.mapped.line, _ = m.Source(s.at)
+		// Tools map what follows the parameters' opening bracket, but not always the bracket itself.
+		file, line, _ := m.Source(sourcemap.Position{Line: s.start.Line, Column: s.start.Column + 1})
 		// Code that a minifier has inlined may be from another file than the function around it.
-		if file, line, _ := m.Source(s.start); s.hasStart && file == s.mapped.file {
+		if s.hasStart && file == s.mapped.file {
 			s.mapped.startLine = line
 		}
 		if s.hasName {

@@ -195,7 +195,7 @@ func TestSearchesOfOneSampleAreBounded(t *testing.T) {
 	for range 32 << 10 { // frames whose code has no header to find
 		s.Frames(nil, unwind.Call{PC: 1<<16 - 1, FP: fp})
 	}
-	if note := s.Finish(nil); s.heap.reads > maxReads+100 || !strings.Contains(note, "over the limit") {
+	if note := s.Finish(nil, nil); s.heap.reads > maxReads+100 || !strings.Contains(note, "over the limit") {
 		t.Errorf("%d reads, and the note %q", s.heap.reads, note)
 	}
 }
@@ -257,8 +257,8 @@ func TestOversizedScriptIsNoted(t *testing.T) {
 	m := newImage()
 	object := m.object(testLayout.scriptType, m.object(sequential, small(maxSource+1)), 0, 0, 0, 0, 0, 0, small(1))
 	s := newTestStack(*m)
-	if s.script(object); !strings.Contains(s.Finish(nil), "limit of 128 M characters") {
-		t.Errorf("the note is %q", s.Finish(nil))
+	if s.script(object); !strings.Contains(s.Finish(nil, nil), "limit of 128 M characters") {
+		t.Errorf("the note is %q", s.Finish(nil, nil))
 	}
 }
 
