@@ -84,5 +84,5 @@ func (p liveProcess) Backlog(tid, poller int, loop *libuv.Loop) backlog {
 }
 
 func (p liveProcess) Stacks(who *runtimes.Process) sampler.Stacks {
-	return sampler.Live{Process: who.Open(p.unwinder), PID: p.PID}
+	return sampler.Live{Process: who.Open(p.unwinder), PID: p.PID, RunsTests: who.RunsTests}
 }

@@ -67,6 +67,8 @@ type Process struct {
 	// Identity lacks what belongs to one loop: Loop, TID and Thread.
 	instrument.Identity
 	Runtime Runtime
+	// RunsTests says that its program is a test runner.
+	RunsTests bool
 }
 
 // Identify reads a process, given the kernel's short name for it. What cannot be read is left out.
@@ -86,6 +88,9 @@ func Identify(p proc.Process, name string) *Process {
 	who.Identity.Runtime = who.Runtime.Traits().Name
 	launch := p.Launch()
 	launch.Describe(&who.Identity, who.Runtime.Name(launch))
+	if tester, ok := who.Runtime.(Tester); ok {
+		who.RunsTests = tester.IsTestRunner(launch)
+	}
 	if !p.Running(who.Executable) { // all that may have been another's
 		return Unread(p, name)
 	}

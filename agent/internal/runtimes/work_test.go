@@ -4,10 +4,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/loopscope/loopscope/agent/internal/proc"
 	"github.com/loopscope/loopscope/agent/internal/runtimes/node"
 	"github.com/loopscope/loopscope/agent/internal/runtimes/python"
 	"github.com/loopscope/loopscope/agent/internal/unwind"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/internal/rig"
 )
 
 // scripted makes a sample of frames that are written function@file, innermost first. Those after "…" are cut off.
@@ -65,12 +67,36 @@ func TestWhoseWorkAStackShows(t *testing.T) {
 		},
 	} {
 		for stack, want := range stacks {
-			if got := WorkOf(scripted(runtime, stack)).Chore; got != want {
+			if got := WorkOf(scripted(runtime, stack), false).Chore; got != want {
 				t.Errorf("%s: %q, want %q", stack, got, want)
 			}
 		}
 	}
-	if got := WorkOf(scripted(node.Runtime, "helper@/app/a.js"+test)); got.Test.Function != "check" || !got.InUserCode {
+	if got := WorkOf(scripted(node.Runtime, "helper@/app/a.js"+test), false); got.Test.Function != "check" || !got.InUserCode {
 		t.Errorf("a test is read as %+v", got)
+	}
+}
+
+func TestARunnerAnswersForItsRuntimeBetweenCallbacks(t *testing.T) {
+	reaping := scripted(node.Runtime, "wait4 uv__wait_children uv_run")
+	if WorkOf(reaping, true).Chore != "" {
+		t.Error("a stack whose scripts were not read is excused")
+	}
+	reaping.Interpreted = true
+	if WorkOf(reaping, true).Chore != instrument.TestRunnerWork || WorkOf(reaping, false).Chore != "" {
+		t.Error("reaping a child must be excused in a test runner, and only there")
+	}
+}
+
+func TestATestRunnerIsKnownByItsCommandLine(t *testing.T) {
+	t.Chdir(t.TempDir())
+	rig.Output(t, "sh", "-c", `mkdir -p node_modules/jest node_modules/.bin && ln -s ../jest/jest.js node_modules/.bin/jest &&
+		echo 'console.log("ready"); setTimeout(() => {}, 20_000)' | tee a.js >node_modules/jest/jest.js`)
+	for line, want := range map[string]bool{"--test a.js": true, "node_modules/.bin/jest": true, "a.js --test": false} {
+		p := rig.Start(t, rig.Command(rig.Tool(t, "node24/bin/node"), strings.Fields(line)...))
+		p.Await("ready")
+		if got := Identify(proc.Process{PID: p.PID()}, "node").RunsTests; got != want {
+			t.Errorf("node %s: a test runner is %t", line, got)
+		}
 	}
 }

@@ -60,6 +60,8 @@ func ObserveOnce(stacks Stacks, tid int) Observation {
 type Live struct {
 	*unwind.Process
 	PID int
+	// RunsTests is as in [runtimes.Process].
+	RunsTests bool
 }
 
 // Warm includes the libraries that every loop's stack passes through.
@@ -67,12 +69,13 @@ func (l Live) Warm() { l.Process.Warm("libc.", "libuv.") }
 
 // Thread prepares to sample a thread.
 func (l Live) Thread(tid int) Thread {
-	return liveThread{l.Process.Thread(tid), proc.Process{PID: l.PID}}
+	return liveThread{l.Process.Thread(tid), proc.Process{PID: l.PID}, l.RunsTests}
 }
 
 type liveThread struct {
 	*unwind.Thread
-	process proc.Process
+	process   proc.Process
+	runsTests bool
 }
 
 // freshFor is how soon after a sample its syscall's descriptor is trusted to be the same file.
@@ -91,17 +94,17 @@ func (t liveThread) Observe(wanted func() bool) (Observation, error) {
 	if err != nil {
 		return Observation{}, err
 	}
-	o := read(&s, time.Since(taken) < freshFor)
+	o := t.read(&s, time.Since(taken) < freshFor)
 	o.Taken, o.ProcessCPU = taken, cpu
 	return o, nil
 }
 
 // read has a sample's runtime say what it means.
-func read(s *unwind.Sample, fresh bool) Observation {
+func (t liveThread) read(s *unwind.Sample, fresh bool) Observation {
 	runtime := runtimes.Of(s)
 	o := Observation{
 		Sample: blame.Sample{Stack: runtimes.Suspects(s), Cut: s.Cut, Reason: s.Reason, Note: s.Note},
-		Place:  runtime.Locate(s), Phase: decode.PhaseOf(s.Native), Callback: runtime.Callback(s), Work: runtimes.WorkOf(s),
+		Place:  runtime.Locate(s), Phase: decode.PhaseOf(s.Native), Callback: runtime.Callback(s), Work: runtimes.WorkOf(s, t.runsTests),
 	}
 	if s.Complete && !s.HasInterpreter {
 		o.Native = s.Native

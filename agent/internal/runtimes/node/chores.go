@@ -1,8 +1,13 @@
 package node
 
 import (
+	"path"
+	"slices"
+
+	"github.com/loopscope/loopscope/agent/internal/proc"
 	"github.com/loopscope/loopscope/agent/internal/runtimes/facts"
 	"github.com/loopscope/loopscope/agent/internal/runtimes/node/v8"
+	"github.com/loopscope/loopscope/instrument"
 )
 
 // choreRoles has the loaders and the test runners.
@@ -37,4 +42,18 @@ var choreRoles = facts.Roles{
 		"/node_modules/npm/", "/node_modules/pnpm/", "/node_modules/corepack/",
 	}},
 	{Role: facts.RunsTests, Package: "yarn"},
+}
+
+// IsTestRunner is true of node --test, and of a script that is a runner's or its worker's.
+func (*runtime) IsTestRunner(l *proc.Launch) bool {
+	script, _ := syntax.Find(l.Arguments, l.Exists)
+	options := l.Arguments
+	if i := slices.Index(options, script); i >= 0 {
+		options = options[:i]
+	}
+	if slices.Contains(options, "--test") || slices.Contains([]string{"jest", "vitest", "mocha"}, path.Base(script)) {
+		return true
+	}
+	file, _ := l.Locate(script)
+	return choreRoles.Of(instrument.Frame{File: file, Package: packageOf(file)}) == facts.RunsTests
 }
