@@ -7,12 +7,13 @@ import (
 	"github.com/loopscope/loopscope/agent/internal/libuv/decode"
 	"github.com/loopscope/loopscope/agent/internal/proc"
 	"github.com/loopscope/loopscope/agent/internal/runtimes/facts"
+	"github.com/loopscope/loopscope/probes"
 )
 
 var (
 	pollingInLoop = facts.Place{Known: true, Loops: 1, InEpoll: true, Polling: true, WaitsOn: 3}
 	pollingByHand = facts.Place{Known: true, InEpoll: true, WaitsOn: 3}
-	parked        = facts.Place{Known: true, Loops: 1, Parked: true, WaitsOn: 0x1000}
+	parked        = facts.Place{Known: true, Loops: 1, Park: probes.ParkMark{ReturnAddress: 0x1000}}
 )
 
 const stallOf300 = "[ongoing 100.001ms work ended 300ms work]"

@@ -215,8 +215,8 @@ type fakeLoop struct {
 	// slowFill is how long reading its histograms takes.
 	slowFill                          time.Duration
 	beforeAttach, released, dismissed bool
-	// futex is the one that it parks on, or zero.
-	futex uint64
+	// parks says that its sleeps count as waiting.
+	parks bool
 }
 
 // begin opens a busy stretch, and poll ends it.
@@ -287,7 +287,7 @@ func (l *fakeLoop) Stop(_, _ probes.Time) {
 // sleep puts the thread to sleep on its futex, and wake ends that.
 func (l *fakeLoop) sleep() {
 	var parks bool
-	if l.with(func() { parks = l.futex != 0 }); parks {
+	if l.with(func() { parks = l.parks }); parks {
 		l.endStretch(probes.LongStretch)
 		l.with(func() { l.pulse.Polls-- })
 	}
@@ -300,9 +300,9 @@ func (l *fakeLoop) wake() {
 	})
 }
 
-func (l *fakeLoop) Park(futex uint64, since probes.Time) {
+func (l *fakeLoop) Park(_ probes.ParkMark, since probes.Time) {
 	l.read(func() {
-		l.futex = futex
+		l.parks = true
 		if since != 0 && since == l.pulse.AsleepSince {
 			l.pulse.BusySince, l.pulse.Parked = 0, true
 		}
@@ -311,7 +311,7 @@ func (l *fakeLoop) Park(futex uint64, since probes.Time) {
 
 func (l *fakeLoop) Unpark(since, at probes.Time) {
 	l.read(func() {
-		l.futex = 0
+		l.parks = false
 		if since == l.pulse.AsleepSince {
 			l.pulse.BusySince, l.pulse.Parked = at, false
 		}

@@ -106,7 +106,7 @@ func (f *follower) watchPark(pulse probes.Pulse, now probes.Time) {
 // nothing due. It reports whether that has ended the stretch.
 func (s *stretch) parkIfIdle(found *sampler.Findings) bool {
 	f := s.follower
-	if !found.Last.Parked || !s.isWorkers || found.LastAt == s.parkSampled {
+	if found.Last.Park == (probes.ParkMark{}) || !s.isWorkers || found.LastAt == s.parkSampled {
 		return false
 	}
 	s.parkSampled = found.LastAt
@@ -121,12 +121,12 @@ func (s *stretch) parkIfIdle(found *sampler.Findings) bool {
 		return false
 	}
 	if pulse.AsleepSince > found.LastAt { // this is a later sleep, perhaps of another kind
-		f.loop.Park(found.Last.WaitsOn, 0)
+		f.loop.Park(found.Last.Park, 0)
 		return false
 	}
 	s.seen, _ = f.loop.OpenStretch(s.start, max(pulse.AsleepSince, s.start))
 	f.agent.locked(func() {
-		f.loop.Park(found.Last.WaitsOn, pulse.AsleepSince)
+		f.loop.Park(found.Last.Park, pulse.AsleepSince)
 		now := f.agent.clock.Now()
 		f.reading.Busy, f.parks.checked = f.loop.Pulse(now).Busy, now
 	})

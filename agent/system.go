@@ -54,7 +54,7 @@ type slot interface {
 	OpenStretch(start, now probes.Time) (probes.Stretch, bool)
 	Fill(s *instrument.Snapshot, pulse *probes.Pulse, now probes.Time)
 	Stop(start, at probes.Time)
-	Park(futex uint64, since probes.Time)
+	Park(mark probes.ParkMark, since probes.Time)
 	Unpark(since, at probes.Time)
 	Held() bool
 	Release()

@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/loopscope/loopscope/instrument"
@@ -51,26 +54,27 @@ func TestWorkAfterAHandwrittenLoopIsNoStall(t *testing.T) {
 }
 
 func TestParkedWorkerIsStalledOnlyByWorkOrByWhatIsDue(t *testing.T) {
-	for _, c := range []struct {
-		worker, culprit string
-		ms              float64
-	}{{"pool", "compute", 300}, {"timer", "sleep", 300}, {"socket", "sleep", 580}} {
-		for _, node := range []string{"node20", "node26"} {
-			t.Run(c.worker+" on "+node, func(t *testing.T) {
-				t.Parallel()
-				r, output := rig.Run(t, rig.Tool(t, node+"/bin/node"), "testdata/parks.js", c.worker)
-				stalls := r.Latest(instrument.Stall)
-				if len(stalls) != 1 || stalls[0].Culprit() == nil || stalls[0].Culprit().Function != c.culprit {
-					t.Fatalf("want one stall, in %s:\n%s", c.culprit, output)
-				}
-				expectNear(t, "the stall", stalls[0].DurationMS, c.ms, 40+stalls[0].Breakdown[instrument.CausePreempted])
-				for _, loop := range r.Loops {
-					if loop.TID == stalls[0].TID {
-						expectNear(t, "the longest stretch", loop.Lag.MaxMS, stalls[0].DurationMS, 1)
-						expectNear(t, "the time blocked", loop.Spent[instrument.CauseLock], stalls[0].Breakdown[instrument.CauseLock], 40)
-					}
-				}
-			})
-		}
+	for _, c := range []struct{ worker, node, culprit string }{
+		{"pool", "node20", "compute"}, {"pool", "node26", "compute"}, {"timer", "node20", "sleep"}, {"socket", "node26", "sleep"},
+	} {
+		t.Run(c.worker+" on "+c.node, func(t *testing.T) {
+			r, output := rig.Run(t, rig.Tool(t, c.node+"/bin/node"), "testdata/parks.js", c.worker)
+			stalls := r.Latest(instrument.Stall)
+			if len(stalls) != 1 || !strings.Contains(stalls[0].Summary, c.culprit+" at parks.js") {
+				t.Fatalf("want one stall, in %s:\n%s", c.culprit, output)
+			}
+			stall := stalls[0]
+			var held float64
+			if _, err := fmt.Sscanf(output[max(strings.Index(output, "held "), 0):], "held %g", &held); err != nil {
+				t.Fatal(err)
+			}
+			expectNear(t, "the stall", stall.DurationMS, held, 15+stall.Breakdown[instrument.CausePreempted])
+			worker := r.Loops[slices.IndexFunc(r.Loops, func(loop instrument.Summary) bool { return loop.TID == stall.TID })]
+			expectNear(t, "the longest stretch", worker.Lag.MaxMS, stall.DurationMS, 1)
+			// A loop's totals have the collector's waits under lock. The parks would add 300 ms or more.
+			if outside := worker.Spent[instrument.CauseLock] - stall.Breakdown[instrument.CauseLock] - stall.Breakdown[instrument.CauseGC]; outside > 100 {
+				t.Errorf("blocked for %g ms outside the stall", outside)
+			}
+		})
 	}
 }

@@ -86,11 +86,12 @@ type bpfLoop struct {
 		Max    uint64
 	}
 	Park struct {
-		_         structs.HostLayout
-		Futex     uint64
-		First     uint64
-		Overdue   uint64
-		OverdueAt uint64
+		_             structs.HostLayout
+		ReturnAddress uint64
+		Offset        uint64
+		First         uint64
+		Overdue       uint64
+		OverdueAt     uint64
 	}
 }
 

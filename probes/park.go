@@ -5,16 +5,24 @@ import (
 	"time"
 )
 
-// Park has the thread's sleeps on a futex count as waiting, like those in its poller. That holds
+// ParkMark tells one call's sleeps on a futex from all others: they have this return address so
+// many bytes above the stack pointer. The zero value marks none.
+type ParkMark struct{ ReturnAddress, Offset uint64 }
+
+// AddressMask takes arm64's signature off a return address.
+const AddressMask = 1<<48 - 1
+
+// Park has the thread's sleeps with the mark count as waiting, like those in its poller. That holds
 // for the one under way too if it began at since.
-func (l *Loop) Park(futex uint64, since Time) {
-	atomic.StoreUint64(&l.slot.Park.Futex, futex)
+func (l *Loop) Park(mark ParkMark, since Time) {
+	atomic.StoreUint64(&l.slot.Park.Offset, mark.Offset)
+	atomic.StoreUint64(&l.slot.Park.ReturnAddress, mark.ReturnAddress)
 	atomic.StoreUint64(&l.slot.Park.First, uint64(since))
 }
 
 // Unpark undoes [Loop.Park]. If the park that began at since goes on, it is a busy stretch from the time at.
 func (l *Loop) Unpark(since, at Time) {
-	atomic.StoreUint64(&l.slot.Park.Futex, 0)
+	atomic.StoreUint64(&l.slot.Park.ReturnAddress, 0)
 	atomic.StoreUint64(&l.slot.Park.OverdueAt, uint64(at))
 	atomic.StoreUint64(&l.slot.Park.Overdue, uint64(since))
 }
@@ -48,5 +56,5 @@ func (l *Loop) moment() moment {
 }
 
 func (l *Loop) isParked(m moment) bool {
-	return m.place == bpfPlaceWAITING && !l.slot.Polling && atomic.LoadUint64(&l.slot.Park.Futex) != 0
+	return m.place == bpfPlaceWAITING && !l.slot.Polling && atomic.LoadUint64(&l.slot.Park.ReturnAddress) != 0
 }

@@ -1,15 +1,25 @@
-// A worker that sleeps in Atomics.wait, in the way that the argument names.
+// A worker that sleeps in Atomics.wait, in the way that the argument names. It prints for how long
+// it has kept something waiting.
+const { once } = require('node:events');
+const fs = require('node:fs');
 const net = require('node:net');
 const { Worker, isMainThread, parentPort, receiveMessageOnPort, workerData } = require('node:worker_threads');
 
-/** @param {number} ms */
+/** @param {number} since */
+const tell = (since) => fs.writeSync(1, `held ${Date.now() - since}\n`);
+
+/**
+ * Its garbage has the thread wait for V8's own locks, which are no parks.
+ * @param {number} ms
+ */
 function compute(ms) {
-  for (const end = Date.now() + ms; Date.now() < end;);
+  const start = Date.now();
+  for (const kept = []; Date.now() < start + ms;) kept[Math.floor(Math.random() * 1e4)] = new Array(100);
+  if (ms > 100) tell(start);
 }
 
-/** @param {number} [ms] */
-function sleep(ms) {
-  Atomics.wait(workerData.signal, 0, 0, ms);
+function sleep() {
+  Atomics.wait(workerData.signal, 0, 0);
   Atomics.store(workerData.signal, 0, 0);
 }
 
@@ -17,19 +27,28 @@ function sleep(ms) {
 const workers = {
   // As Piscina and Tinypool do, it takes its tasks without its loop.
   pool() {
+    parentPort.postMessage(0);
     for (;;) {
       sleep();
       for (let task; (task = receiveMessageOnPort(parentPort));) compute(task.message);
     }
   },
   timer() {
+    const due = Date.now() + 300;
     setTimeout(() => {}, 300);
+    parentPort.postMessage(0);
     sleep();
+    tell(due);
   },
   socket() {
     const server = net.createServer().listen(0, '127.0.0.1', () => setTimeout(() => {
-      parentPort.postMessage(server.address().port);
-      sleep();
+      const start = Date.now();
+      net.connect(server.address().port, '127.0.0.1');
+      process.nextTick(() => {
+        parentPort.postMessage(0);
+        sleep();
+        tell(start);
+      });
     }, 20));
   },
 };
@@ -46,17 +65,17 @@ if (isMainThread) {
   };
   /** @param {number} ms */
   const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-  worker.on('message', (port) => net.connect(port, '127.0.0.1'));
   worker.on('online', async () => {
-    await pause(600);
+    await pause(400);
     worker.postMessage('begin');
+    await once(worker, 'message');
     await pause(600);
     for (let task = 0; name === 'pool' && task < 20; task++) {
       wake(2);
       await pause(20);
     }
     wake(300);
-    await pause(700);
+    await pause(name === 'pool' ? 700 : 200);
     process.exit();
   });
 } else {

@@ -1,16 +1,21 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// A worker's sleep on a futex that the agent has named is a park, and counts as waiting.
+// A worker's sleep from a call that the agent has marked is a park, and counts as waiting.
 // probes/park.go shows a park that is still under way as settle_park will book it.
 #pragma once
 #include "kernel.h"
 #include "stretch.h"
 
-// A condition variable of glibc's has two futexes side by side, and uses them in turn.
-#define FUTEX_SIZE 4
+// The bits above are arm64's signature of a return address.
+#define ADDRESS_MASK ((1ULL << 48) - 1)
 
-INLINE bool is_park(struct loop *loop, s32 number, u64 address)
+// The thread must be the current one.
+INLINE bool is_park(struct loop *loop, s32 number, u64 sp)
 {
-	return number == NR_FUTEX && loop->park.futex && address - loop->park.futex + FUTEX_SIZE <= 2 * FUTEX_SIZE;
+	if (number != NR_FUTEX || !loop->park.return_address)
+		return false;
+	u64 word = 0;
+	bpf_probe_read_user(&word, sizeof(word), (void *)(sp + loop->park.offset));
+	return (word & ADDRESS_MASK) == loop->park.return_address;
 }
 
 // Books what the agent has said of the sleep that is about to end.

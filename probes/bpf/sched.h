@@ -58,7 +58,7 @@ INLINE enum place sleeping_place(struct task_struct *task, struct loop *loop)
 	if (is_epoll_wait(number) && (s32)syscall_arg0(regs) == loop->pulse.fd)
 		return WAITING;
 	loop->pulse.syscall = syscall_index(loop, number);
-	return is_park(loop, number, syscall_arg0(regs)) ? WAITING : BLOCKED;
+	return is_park(loop, number, regs->sp) ? WAITING : BLOCKED;
 }
 
 INLINE void switch_out(struct task_struct *task, bool preempted)

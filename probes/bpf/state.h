@@ -52,9 +52,9 @@ struct pulse {
 
 // What the agent says of a worker's sleeps. Each is known by its pulse.since.
 struct park {
-	u64 futex;               // sleeps on it are parks
-	u64 first;               // a park that began before the futex was known
-	u64 overdue, overdue_at; // a park that is busy time from then on
+	u64 return_address, offset; // a sleep on a futex is a park if it has this so far up its stack
+	u64 first;                  // a park that began before that was known
+	u64 overdue, overdue_at;    // a park that is busy time from then on
 };
 
 // Which thread a loop belongs to.

@@ -4,6 +4,7 @@ package facts
 import (
 	"github.com/loopscope/loopscope/agent/internal/proc"
 	"github.com/loopscope/loopscope/instrument"
+	"github.com/loopscope/loopscope/probes"
 )
 
 // Design is how a runtime uses epoll.
@@ -56,10 +57,9 @@ type Place struct {
 	// InEpoll says that the thread waits on some poller, and Polling that this is the innermost
 	// loop's own wait, not a callback's.
 	InEpoll, Polling bool
-	// Parked says that the program has put the thread to sleep on purpose, as a pool does with an idle worker.
-	Parked bool
-	// WaitsOn is the first argument of the syscall that the thread sleeps in: a poller's
-	// descriptor, or a futex's address.
+	// Park is zero unless the program has put the thread to sleep on purpose, as a pool does with an idle worker.
+	Park probes.ParkMark
+	// WaitsOn is the first argument of the syscall that the thread sleeps in, such as a poller's descriptor.
 	WaitsOn uint64
 	// Inheritable says that Loops comes from state which a forked child has a copy of.
 	Inheritable bool

@@ -51,7 +51,7 @@ func (r *runtime) Locate(s *unwind.Sample) facts.Place {
 	}
 	runsJavaScript := native.HasSymbol(s.Native, "SpinEventLoop", "NodeMainInstance", "4node6worker6Worker", "4node5Start")
 	onMainThread := slices.ContainsFunc(s.Native, func(f unwind.NativeFrame) bool { return f.Symbol == "main" || f.Symbol == "__libc_start_main" })
-	place.Housekeeping, place.Parked = !runsJavaScript && !onMainThread, isParked(s)
+	place.Housekeeping, place.Park = !runsJavaScript && !onMainThread, parkMark(s)
 	return place
 }
 
