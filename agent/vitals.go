@@ -31,9 +31,9 @@ func (f *follower) tick(now probes.Time, wall time.Time) time.Duration {
 	case f.restSince == 0:
 		f.restSince = now
 	case now.Sub(f.restSince) <= restFor:
-	case pulse.Poller == 0 || pulse.Gone || pulse.NestedWaits > 0:
+	case !f.mayResume(&pulse):
 		f.end()
-	default: // it stays the same loop, with one summary, if the thread comes back to its poller
+	default:
 		f.liveness = instrument.LiveExited
 	}
 	f.watchPark(pulse, now)
@@ -50,6 +50,16 @@ func (f *follower) tick(now probes.Time, wall time.Time) time.Duration {
 		}
 	}
 	return pulse.Open
+}
+
+// mayResume reports whether a loop that has stopped is to be kept, so that it has one summary if
+// its thread comes back to it. A thread of Node's has one loop for life, whatever else it polls.
+func (f *follower) mayResume(pulse *probes.Pulse) bool {
+	if pulse.Gone || f.state != shown {
+		return false
+	}
+	keepsPoller := pulse.Poller != 0 && pulse.NestedWaits == 0
+	return keepsPoller || f.process.traits().LoopsOnMainThread
 }
 
 // observe reads the loop's pulse, and judges its liveness if it is shown.

@@ -78,3 +78,13 @@ func TestParkedWorkerIsStalledOnlyByWorkOrByWhatIsDue(t *testing.T) {
 		})
 	}
 }
+
+func TestNodeHasOneSummaryThoughItPollsLongBeforeAndAfterItsLoop(t *testing.T) {
+	r, _ := rig.Run(t, "node", "-e", `
+		const rest = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1300);
+		require('node:child_process').execSync('true');
+		rest();
+		setTimeout(() => {}, 200);
+		process.on('exit', rest);`)
+	onlyLoop(t, r)
+}

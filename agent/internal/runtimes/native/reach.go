@@ -49,7 +49,10 @@ func NewPollSite(frames []unwind.NativeFrame) *PollSite {
 
 // outermostFirst also leaves out the C library, which runs no loop, and the vDSO.
 func outermostFirst(frames []unwind.NativeFrame) []unwind.NativeFrame {
-	frames = slices.DeleteFunc(slices.Clone(frames), func(f unwind.NativeFrame) bool { return inLibc(f) || f.Module.OpenPath == "" })
+	frames = slices.DeleteFunc(slices.Clone(frames), func(f unwind.NativeFrame) bool {
+		linkedIn := HasPrefix(f.Symbol, "__libc_", "start_thread", "__clone", "clone3")
+		return inLibc(f) || linkedIn || f.Module.OpenPath == ""
+	})
 	slices.Reverse(frames)
 	return frames
 }
