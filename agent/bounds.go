@@ -22,19 +22,22 @@ type bounds struct {
 	// pollSite is nil unless the program is all machine code.
 	pollSite atomic.Pointer[native.PollSite]
 
-	// learnedOn is the poller in which the thread was seen, or zero.
-	learnedOn uint64
-	nextLook  probes.Time
-	lookGap   time.Duration
+	// learnedOn is the poller in which the thread was seen, or zero, and learnedAt its count of polls then.
+	learnedOn, learnedAt uint64
+	nextLook             probes.Time
+	lookGap              time.Duration
 }
 
-// needsLook reports whether this is a moment to see the thread in a poller that it has not been seen in.
+// needsLook reports whether this is a moment to see the thread in its poll: on a new poller, or
+// again where its loop is known only by its poll site, since it may have gone on to another.
 func (f *follower) needsLook(pulse *probes.Pulse, now probes.Time) bool {
 	if !f.reports() || f.isOver() || f.process.traits().LoopsOnMainThread {
 		return false
 	}
 	waiting := pulse.BusySince == 0 && !pulse.Ended
-	return waiting && pulse.Poller != f.learnedOn && now >= f.nextLook
+	bySiteAlone := f.pollSite.Load() != nil && !f.showsLoopFrame.Load()
+	unsure := pulse.Poller != f.learnedOn || bySiteAlone && pulse.Polls != f.learnedAt
+	return waiting && unsure && now >= f.nextLook
 }
 
 func (b *bounds) postponeLook(now probes.Time) {
@@ -47,7 +50,7 @@ func (b *bounds) learnBounds(o *sampler.Observation, pulse *probes.Pulse) {
 	if !o.Place.InEpoll || int32(o.Place.WaitsOn) != int32(pulse.FD) {
 		return
 	}
-	b.learnedOn = pulse.Poller
+	b.learnedOn, b.learnedAt = pulse.Poller, pulse.Polls
 	if o.Place.Known {
 		b.showsLoopFrame.Store(o.Place.Loops > 0)
 	}

@@ -43,7 +43,7 @@ func TestWorkAfterAPythonLoopIsNoStall(t *testing.T) {
 
 func TestWorkAfterAHandwrittenLoopIsNoStall(t *testing.T) {
 	program := rig.Compile(t, "testdata/leaves.c", "-luv")
-	for _, loop := range []string{"function", "helper", "inline", "second"} {
+	for _, loop := range []string{"function", "helper", "inline", "second", "pointer"} {
 		t.Run(loop, func(t *testing.T) { expectOnlyTheBlock(t, "", program, loop) })
 	}
 	t.Run("code that never ends is a hang", func(t *testing.T) {

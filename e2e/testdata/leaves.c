@@ -29,6 +29,15 @@ APART void serve_by_helper(int turns, int blocks_at) {
   }
 }
 
+// Nothing in the machine code shows that this polls.
+static int (*volatile backend)(void) = wait_for_events;
+APART void serve_by_pointer(int turns, int blocks_at) {
+  for (int turn = 0; turn < turns; turn++) {
+    backend();
+    handle(turn == blocks_at);
+  }
+}
+
 APART void hang(void) {
   for (;;) pause();
 }
@@ -48,6 +57,9 @@ int main(int argc, char **argv) {
   } else if (!strcmp(argv[1], "second")) {
     serve(40, -1);
     serve_by_helper(5, 2);
+  } else if (!strcmp(argv[1], "pointer")) {
+    serve(20, -1);
+    serve_by_pointer(110, 105);
   } else if (!strcmp(argv[1], "hang")) {
     serve(40, -1);
     hang();
