@@ -25,6 +25,8 @@ func TestPackage(t *testing.T) {
 			{File: "webpack:///./node_modules/a/x.js"}:                                 "a",
 			{File: "webpack://next/./src/server/render.ts"}:                            "next",
 			{File: "webpack://shop/webpack/bootstrap"}:                                 "webpack",
+			{File: `webpack:///external commonjs "pg"`}:                                "webpack",
+			{File: "/app/.pnp.cjs"}:                                                    "yarn",
 			{File: "webpack://shop/./app/page.tsx"}:                                    "",
 			{File: "turbopack:///[project]/node_modules/a/x.js"}:                       "a",
 			{File: "turbopack:///[project]/app/page.tsx"}:                              "",

@@ -63,14 +63,17 @@ func (w *walk) name(s *Sample) (unread error) {
 // finish is the last step for every frame of every runtime. It judges interpreted code by its
 // whole path, and then makes the names fit to show.
 func finish(f *instrument.Frame, language Language) {
+	origin := language.Origin(*f)
 	if f.Module == "" {
-		f.User = language.Origin(*f) == Own
+		f.User = origin == Own
 		if strings.Contains(f.Function, "/") { // a bundler names a module's function after its URL
 			f.Function = filename.Clean(f.Function)
 		}
 	}
 	f.File, f.Module = filename.Clean(f.File), filename.Clean(f.Module)
-	f.Package = language.Package(*f)
+	if origin == Dependency {
+		f.Package = language.Package(*f)
+	}
 }
 
 // CodeID returns the [instrument.Frame.CodeID] of a function, given what sets its code apart.

@@ -60,6 +60,7 @@ func mappedPackage(script, source string) string {
 }
 
 // toolFiles has parts of the names under which tools put code of their own outside node_modules.
+// Each such name must pass the first test in packageOf.
 var toolFiles = []struct{ part, name string }{
 	{"webpack://next/", "next"},
 	{"/node_modules_next_", "next"}, // a chunk of Turbopack's
@@ -77,6 +78,10 @@ var toolFiles = []struct{ part, name string }{
 // pnpm and the archives of Yarn have a node_modules inside, so the last one counts.
 func packageOf(file string) string {
 	const folder = "node_modules/"
+	// Every frame comes here, so the user's files are let off with three searches.
+	if !strings.Contains(file, "node_modules") && !strings.Contains(file, "pack") && !strings.Contains(file, "/.") {
+		return ""
+	}
 	at := strings.LastIndex(file, folder)
 	if at < 0 || at > 0 && file[at-1] != '/' {
 		for _, tool := range toolFiles {

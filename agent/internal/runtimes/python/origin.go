@@ -74,7 +74,5 @@ var roles = facts.Roles{
 		"Handler.__call__", "convert_exception_to_response.<locals>.inner", "._get_response", "._get_response_async",
 	}},
 	{Role: facts.Routes, Package: "aiohttp", Files: []string{"/web_"}, Functions: []string{"._handle", "View._iter", ".impl", ".handler_wrapper"}},
-	{Role: facts.Routes, Package: "quart", Functions: []string{"Quart.__call__", "Quart.asgi_app"}},
-	{Role: facts.Routes, Package: "litestar", Functions: []string{"Litestar.__call__", "ASGIRouter.__call__", "Route.handle"}},
 	{Role: facts.Continues, Package: facts.AnyPackage, Functions: []string{"Middleware.__call__"}},
 }
