@@ -23,6 +23,8 @@ type Frame struct {
 	// Module and BuildID name the binary of a native frame.
 	Module  string `json:"module,omitempty"`
 	BuildID string `json:"build_id,omitempty"`
+	// Inlined says that the compiler put a native function's code in its caller.
+	Inlined bool `json:"inlined,omitempty"`
 	// User marks a frame that may be blamed: the user's own code, or in a stack with none of that,
 	// a package's, or else the standard library's.
 	User bool `json:"user,omitempty"`
@@ -30,7 +32,7 @@ type Frame struct {
 
 // Callee returns what the frames of all calls of one function have in common.
 func (f Frame) Callee() Frame {
-	f.Line, f.User = 0, false
+	f.Line, f.User, f.Inlined = 0, false, false
 	return f
 }
 

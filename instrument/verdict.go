@@ -3,6 +3,7 @@ package instrument
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -119,7 +120,17 @@ func (e *Event) codeClause() string {
 	case library != "":
 		return fmt.Sprintf("%s%s, called from %s", in, library, frame)
 	}
-	return from + frame.String()
+	return from + frame.String() + inlinedIn(e.Stack)
+}
+
+// inlinedIn names the function into which a stack's suspect was inlined, if it was. What is inlined
+// is mostly a small helper, which says little by itself.
+func inlinedIn(stack []Frame) string {
+	stack = stack[slices.IndexFunc(stack, func(f Frame) bool { return f.User }):]
+	if i := slices.IndexFunc(stack, func(f Frame) bool { return !f.Inlined }); i > 0 && stack[i].User {
+		return ", inlined in " + stack[i].String()
+	}
+	return ""
 }
 
 func call(syscall, target string) string {

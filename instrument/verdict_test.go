@@ -40,6 +40,9 @@ func TestVerdict(t *testing.T) {
 			e.Phase, e.Cause = NoPhase, CauseCPU
 			e.Stack = []Frame{{Function: "hash", File: "/app/node_modules/bcryptjs/index.js", Line: 832, Package: "bcryptjs", User: true}}
 		},
+		"api (node 4312) has been stalled for 340 ms, running on the CPU in now at clock.h:7, inlined in loadSettings at config.js:41": func(e *Event) {
+			e.Phase, e.Cause, e.Stack[0] = NoPhase, CauseCPU, Frame{Function: "now", File: "clock.h", Line: 7, User: true, Inlined: true}
+		},
 		"api (node 4312) has been stalled for 340 ms, loading modules, called from loadSettings at config.js:41": func(e *Event) {
 			e.Phase, e.Doing = NoPhase, LoadingModules
 		},

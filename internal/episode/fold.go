@@ -97,7 +97,7 @@ func (f *Feed) flush(due func(*fold) bool, loops ...*loop) (left int) {
 	return 0
 }
 
-// trim leaves out what makes an event large. With keepCulprit, its sentence and fingerprint stay.
+// trim leaves out what makes an event large. With keepCulprit, its culprit, library and fingerprint stay.
 func (f *Feed) trim(e *instrument.Event, keepCulprit bool) {
 	before, culprit, library := size(e), instrument.Suspect(e.Stack), instrument.Library(e.Stack)
 	stack := e.Stack

@@ -126,7 +126,7 @@ func (w *walk) native(frames []instrument.Frame, s *step, note string) ([]instru
 		if i == len(calls)-1 && !s.module.IsGo() {
 			frame.Function = cmp.Or(s.site.Function, frame.Function) // the symbol is qualified
 		}
-		frame.User = language.Origin(frame) == Own
+		frame.User, frame.Inlined = language.Origin(frame) == Own, i < len(calls)-1
 		frames = append(frames, frame)
 	}
 	return frames, note
