@@ -80,6 +80,7 @@ type Agent struct {
 	closing, closed bool
 	processes       map[probes.Program]*process
 	followers       map[probes.Key]*follower
+	startUps        map[int]*startUp // by thread
 	drops           drops
 	// countingTransfers says that a window for telling spins from work is open, or has only just closed.
 	countingTransfers bool
@@ -115,7 +116,7 @@ func newAgent(options Options, system system, feed *episode.Feed) *Agent {
 	a := &Agent{
 		system: system, options: options, feed: feed, exited: exitedLoops{feed: feed},
 		procReaders: make(readers, 16), stackReaders: make(readers, 4), rescan: make(chan struct{}, 1),
-		processes: map[probes.Program]*process{}, followers: map[probes.Key]*follower{},
+		processes: map[probes.Program]*process{}, followers: map[probes.Key]*follower{}, startUps: map[int]*startUp{},
 	}
 	a.embedded = embedded.Watcher{
 		Threshold: options.Threshold, MaxLoops: options.MaxLoops, Started: time.Now(), Feed: feed, Retire: a.exited.retire, Log: options.Log,
@@ -157,6 +158,10 @@ func (a *Agent) listen() {
 }
 
 func (a *Agent) receive(notice probes.Notice) {
+	if notice.Kind == probes.Opened {
+		a.pollerOpened(notice.Poller)
+		return
+	}
 	f := a.followers[notice.Key]
 	if f == nil {
 		if loop, held := a.kernel.Loop(notice.Key); held {

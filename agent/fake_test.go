@@ -146,7 +146,7 @@ type fakeKernel struct{ *world }
 
 func (k fakeKernel) Next() (probes.Notice, error) {
 	notice := <-k.queue
-	if notice.Key == (probes.Key{}) {
+	if notice.Key == (probes.Key{}) && notice.Kind != probes.Opened {
 		return notice, io.EOF
 	}
 	return notice, nil
@@ -165,6 +165,10 @@ func (k fakeKernel) Scan(orders probes.Orders) (pids []int, _ error) {
 				if _, hung := orders.Hung[tid]; hung {
 					loop := p.claim(tid)
 					loop.pulse.BusySince, loop.beforeAttach = k.Now(), true
+				}
+				if callback, early := orders.Early[tid]; early {
+					loop := p.claim(tid)
+					loop.pulse.BusySince, loop.pulse.FD, loop.beforeAttach = callback.Since, -1, callback.BeforeAttach
 				}
 			}
 		}
@@ -317,6 +321,10 @@ func (l *fakeLoop) Unpark(since, at probes.Time) {
 		}
 	})
 }
+
+func (*fakeLoop) BeforeReentry(probes.Time) (_ probes.Stretch, reentered bool) { return }
+func (*fakeLoop) JudgeReentry(probes.Time, bool)                               {}
+func (*fakeLoop) IgnoreReentries()                                             {}
 
 func (l *fakeLoop) Held() (held bool) {
 	l.read(func() { held = !l.released })

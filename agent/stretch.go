@@ -41,6 +41,8 @@ type stretch struct {
 	stall episode.Episode
 	// raised says that the stall is open. Unlike the rest, it is guarded by the agent's lock.
 	raised bool
+	// reentered says that its callback has been seen to poll the loop's own poller.
+	reentered bool
 }
 
 // follow sees the stretch through to its end. It reports whether the stretch is settled: told as a
@@ -51,6 +53,14 @@ func (s *stretch) follow() (settled bool) {
 		seen, open := f.loop.OpenStretch(s.start, f.agent.clock.Now())
 		if !open {
 			return s.awaitNotice()
+		}
+		verdict := s.judgeReentry(&seen)
+		if verdict == inTurns {
+			return true
+		}
+		if verdict == undecided {
+			s.awaitEvidence()
+			continue
 		}
 		s.seen = seen
 		if f.agent.stopping.Err() != nil {
@@ -194,6 +204,7 @@ func (s *stretch) checkPoller(place facts.Place) {
 // stopAt says that the loop had stopped by then, and ends its stall there.
 func (s *stretch) stopAt(at probes.Time) {
 	s.follower.loop.Stop(s.start, at)
+	s.follower.agent.locked(s.follower.awaitNextRun)
 	if inside := s.sampling.Findings().Inside; s.exceedsThreshold(&inside) {
 		s.seen = inside
 	}

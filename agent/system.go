@@ -56,6 +56,9 @@ type slot interface {
 	Stop(start, at probes.Time)
 	Park(mark probes.ParkMark, since probes.Time)
 	Unpark(since, at probes.Time)
+	BeforeReentry(start probes.Time) (probes.Stretch, bool)
+	JudgeReentry(start probes.Time, inCallback bool)
+	IgnoreReentries()
 	Held() bool
 	Release()
 	Dismiss() error

@@ -26,7 +26,7 @@ type vitals struct {
 func (f *follower) tick(now probes.Time, wall time.Time) time.Duration {
 	pulse := f.observe(now, wall)
 	switch {
-	case !pulse.Ended:
+	case !pulse.Ended, f.isLoading():
 		f.restSince = 0
 	case f.restSince == 0:
 		f.restSince = now
@@ -43,6 +43,7 @@ func (f *follower) tick(now probes.Time, wall time.Time) time.Duration {
 	if f.state == awaitingPolls {
 		f.showIfWorker(&pulse)
 	}
+	f.followReentry(&pulse, now)
 	if pulse.Open >= f.judge.Threshold/2 {
 		f.stretchIsLong(pulse.BusySince, pulse.Open)
 		if f.state == awaitingPolls && f.lookedAt != pulse.BusySince {

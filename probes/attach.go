@@ -79,7 +79,7 @@ func attachTracepoints(objects *ebpf.Collection) (links []io.Closer, err error) 
 	}
 	defer tracefs.Close() //nolint:errcheck // only read
 
-	programs := map[string]string{"sys_enter_close": bpfProgTraceClose}
+	programs := map[string]string{"sys_exit_epoll_create1": bpfProgTraceOpen, "sys_enter_close": bpfProgTraceClose}
 	for call, program := range epollCalls() {
 		programs["sys_enter_"+call], programs["sys_exit_"+call] = program, bpfProgTraceReturn
 	}

@@ -13,15 +13,27 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type bpfCallback struct {
+	_            structs.HostLayout
+	Since        uint64
+	Fd           int32
+	BeforeAttach uint32
+}
+
 type bpfLoop struct {
 	_           structs.HostLayout
 	Generation  uint32
 	Taken       uint32
 	StopStretch uint64
 	StopTime    uint64
+	InCallback  uint64
+	InTurns     uint64
+	OnlyTurns   uint32
+	_           [4]byte
 	Pulse       struct {
 		_            structs.HostLayout
 		BusySince    uint64
+		Reentered    uint64
 		Since        uint64
 		Place        uint32
 		Syscall      uint32
@@ -49,9 +61,13 @@ type bpfLoop struct {
 	BySignal      uint64
 	Events        uint64
 	Depth         uint64
+	TurnDepth     uint64
+	LastDepth     uint64
 	OtherPoller   uint64
 	RunQueue      uint64
 	ThrottleClock uint64
+	PollSyscall   uint32
+	_             [4]byte
 	Owner         struct {
 		_            structs.HostLayout
 		Pid          uint32
@@ -93,6 +109,16 @@ type bpfLoop struct {
 		Overdue       uint64
 		OverdueAt     uint64
 	}
+	Reentry struct {
+		_              structs.HostLayout
+		FirstPoll      uint64
+		BeforeAttach   uint32
+		_              [4]byte
+		UntilFirstPoll bpfOffCpu
+		Busy           uint64
+		Waited         uint64
+		Total          bpfOffCpu
+	}
 }
 
 type bpfNotice struct {
@@ -103,6 +129,10 @@ type bpfNotice struct {
 	BeforeAttach uint32
 	Start        uint64
 	End          uint64
+	Pid          uint32
+	Tid          uint32
+	Fd           int32
+	_            [4]byte
 	OffCpu       bpfOffCpu
 }
 
@@ -113,6 +143,7 @@ const (
 	bpfNoticeKindLONG_STRETCH bpfNoticeKind = 1
 	bpfNoticeKindLAST_STRETCH bpfNoticeKind = 2
 	bpfNoticeKindENDED        bpfNoticeKind = 3
+	bpfNoticeKindOPENED       bpfNoticeKind = 4
 )
 
 type bpfOffCpu struct {
@@ -173,6 +204,7 @@ type bpfThread struct {
 	Slot         uint32
 	Generation   uint32
 	SharedPoller uint64
+	Opened       uint64
 	Reach        uint8
 	Dismissed    bool
 	Refused      bool
@@ -202,6 +234,7 @@ const (
 	bpfProgCountTransfer     = "count_transfer"
 	bpfProgFentryClose       = "fentry_close"
 	bpfProgFentryPoll        = "fentry_poll"
+	bpfProgFexitOpen         = "fexit_open"
 	bpfProgFexitPoll         = "fexit_poll"
 	bpfProgOnExec            = "on_exec"
 	bpfProgOnExit            = "on_exit"
@@ -210,6 +243,7 @@ const (
 	bpfProgOnWakeup          = "on_wakeup"
 	bpfProgScan              = "scan"
 	bpfProgTraceClose        = "trace_close"
+	bpfProgTraceOpen         = "trace_open"
 	bpfProgTracePoll         = "trace_poll"
 	bpfProgTracePollTimespec = "trace_poll_timespec"
 	bpfProgTraceReturn       = "trace_return"
@@ -270,6 +304,7 @@ type bpfProgramSpecs struct {
 	CountTransfer     *ebpf.ProgramSpec `ebpf:"count_transfer"`
 	FentryClose       *ebpf.ProgramSpec `ebpf:"fentry_close"`
 	FentryPoll        *ebpf.ProgramSpec `ebpf:"fentry_poll"`
+	FexitOpen         *ebpf.ProgramSpec `ebpf:"fexit_open"`
 	FexitPoll         *ebpf.ProgramSpec `ebpf:"fexit_poll"`
 	OnExec            *ebpf.ProgramSpec `ebpf:"on_exec"`
 	OnExit            *ebpf.ProgramSpec `ebpf:"on_exit"`
@@ -278,6 +313,7 @@ type bpfProgramSpecs struct {
 	OnWakeup          *ebpf.ProgramSpec `ebpf:"on_wakeup"`
 	Scan              *ebpf.ProgramSpec `ebpf:"scan"`
 	TraceClose        *ebpf.ProgramSpec `ebpf:"trace_close"`
+	TraceOpen         *ebpf.ProgramSpec `ebpf:"trace_open"`
 	TracePoll         *ebpf.ProgramSpec `ebpf:"trace_poll"`
 	TracePollTimespec *ebpf.ProgramSpec `ebpf:"trace_poll_timespec"`
 	TraceReturn       *ebpf.ProgramSpec `ebpf:"trace_return"`
@@ -385,6 +421,7 @@ type bpfPrograms struct {
 	CountTransfer     *ebpf.Program `ebpf:"count_transfer"`
 	FentryClose       *ebpf.Program `ebpf:"fentry_close"`
 	FentryPoll        *ebpf.Program `ebpf:"fentry_poll"`
+	FexitOpen         *ebpf.Program `ebpf:"fexit_open"`
 	FexitPoll         *ebpf.Program `ebpf:"fexit_poll"`
 	OnExec            *ebpf.Program `ebpf:"on_exec"`
 	OnExit            *ebpf.Program `ebpf:"on_exit"`
@@ -393,6 +430,7 @@ type bpfPrograms struct {
 	OnWakeup          *ebpf.Program `ebpf:"on_wakeup"`
 	Scan              *ebpf.Program `ebpf:"scan"`
 	TraceClose        *ebpf.Program `ebpf:"trace_close"`
+	TraceOpen         *ebpf.Program `ebpf:"trace_open"`
 	TracePoll         *ebpf.Program `ebpf:"trace_poll"`
 	TracePollTimespec *ebpf.Program `ebpf:"trace_poll_timespec"`
 	TraceReturn       *ebpf.Program `ebpf:"trace_return"`
@@ -403,6 +441,7 @@ func (p *bpfPrograms) Close() error {
 		p.CountTransfer,
 		p.FentryClose,
 		p.FentryPoll,
+		p.FexitOpen,
 		p.FexitPoll,
 		p.OnExec,
 		p.OnExit,
@@ -411,6 +450,7 @@ func (p *bpfPrograms) Close() error {
 		p.OnWakeup,
 		p.Scan,
 		p.TraceClose,
+		p.TraceOpen,
 		p.TracePoll,
 		p.TracePollTimespec,
 		p.TraceReturn,

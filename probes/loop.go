@@ -58,6 +58,9 @@ func (l *Loop) Held() bool { return atomic.LoadUint32(&l.slot.Generation) == l.K
 type Pulse struct {
 	// BusySince is the start of the open stretch, or zero.
 	BusySince Time
+	// Reentered is the start of a stretch that has polled from deeper in the stack, or zero. Those
+	// polls count as turns unless [Loop.JudgeReentry] says otherwise.
+	Reentered Time
 	// Ended says that the poller is closed or the loop was said to have stopped. The thread may
 	// yet poll again, unless it is Gone.
 	Ended, Gone bool
@@ -68,6 +71,8 @@ type Pulse struct {
 	// blocking ones that came straight after an empty zero poll: where libuv keeps idle metrics,
 	// that pair is one iteration.
 	Polls, ZeroPolls, Reprobes uint64
+	// TimedOut says that some wait has lasted until its timeout.
+	TimedOut bool
 	// Busy and Wait include what is under way. Denied is the time that ended stretches spent
 	// preempted or throttled.
 	Busy, Wait, Open, Denied time.Duration
@@ -94,12 +99,16 @@ func (l *Loop) Pulse(now Time) Pulse {
 	place := m.place
 	pulse := Pulse{
 		BusySince: Time(raw.BusySince), Ended: place >= bpfPlaceRESTING, Gone: place == bpfPlaceGONE,
-		Polls: raw.Polls, ZeroPolls: l.slot.Zero, Reprobes: raw.Reprobes,
+		Polls: raw.Polls, ZeroPolls: l.slot.Zero, Reprobes: raw.Reprobes, TimedOut: l.slot.Lateness.Max > 0,
 		Transfers: raw.Transfers, NestedWaits: raw.NestedWaits, Poller: raw.Poller, FD: int(raw.Fd),
 		Busy: time.Duration(ended) + m.busy, Wait: time.Duration(raw.Waited) + m.waited, Denied: time.Duration(raw.Denied),
 		AsleepSince: m.asleepSince, Parked: l.isParked(m),
 	}
+	pulse.Reentered = l.reentered()
 	switch {
+	case l.isInCallback(pulse.Reentered):
+		pulse.BusySince, pulse.Open = pulse.Reentered, max(now.Sub(pulse.Reentered), 0)
+		pulse.Busy, pulse.Wait = time.Duration(l.slot.Reentry.Busy)+pulse.Open, time.Duration(l.slot.Reentry.Waited)
 	case raw.BusySince != 0 && raw.BusySince == atomic.LoadUint64(&l.slot.StopStretch):
 		pulse.Busy += Time(atomic.LoadUint64(&l.slot.StopTime)).Sub(pulse.BusySince)
 		pulse.BusySince, pulse.Ended = 0, true
@@ -113,13 +122,22 @@ func (l *Loop) Pulse(now Time) Pulse {
 }
 
 // BusySince returns the start of the open stretch, or zero.
-func (l *Loop) BusySince() Time { return l.moment().busySince }
+func (l *Loop) BusySince() Time {
+	if start := l.reentered(); l.isInCallback(start) {
+		return start
+	}
+	return l.moment().busySince
+}
 
 // OpenStretch returns the stretch that began at start, up to now. It reports false if that has ended.
+// A reentered stretch has not, unless its polls have been judged to be turns.
 func (l *Loop) OpenStretch(start, now Time) (Stretch, bool) {
+	if start == l.reentered() {
+		return l.reenteredStretch(start, now), start == l.reentered()
+	}
 	stretch := Stretch{Start: start, End: now, BeforeAttach: atomic.LoadUint32(&l.slot.Pulse.BeforeAttach) != 0}
 	stretch.Usage = l.openOffCPU(now).usage(stretch.Length(), &l.slot.Syscalls)
-	return stretch, l.BusySince() == start
+	return stretch, l.BusySince() == start && uint64(start) != atomic.LoadUint64(&l.slot.StopStretch)
 }
 
 func (l *Loop) openOffCPU(now Time) offCPU {
@@ -146,7 +164,9 @@ func (l *Loop) Fill(s *instrument.Snapshot, pulse *Pulse, now Time) {
 	s.Poll.Lateness = histogram(unsafe.Pointer(&slot.Lateness))
 
 	off := offCPU(slot.Total)
-	if pulse.BusySince != 0 {
+	if l.isInCallback(pulse.Reentered) {
+		off = l.totalInCallback(now)
+	} else if pulse.BusySince != 0 {
 		if open := l.openOffCPU(now); l.BusySince() == pulse.BusySince {
 			off.add(&open)
 		}

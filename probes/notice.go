@@ -23,6 +23,8 @@ const (
 	// Gone says that the thread has exited or run another program. Its slot stays readable
 	// until it is released.
 	Gone = NoticeKind(bpfNoticeKindENDED)
+	// Opened says that a thread which runs no loop has opened a poller. It has no Key.
+	Opened = NoticeKind(bpfNoticeKindOPENED)
 )
 
 // Notice is news of one loop.
@@ -31,6 +33,14 @@ type Notice struct {
 	Key  Key
 	// Stretch is set for LongStretch and LastStretch.
 	Stretch Stretch
+	// Poller is set for Opened.
+	Poller NewPoller
+}
+
+// NewPoller is a poller that has just been opened.
+type NewPoller struct {
+	PID, TID, FD int
+	Opened       Time
 }
 
 // Next waits for a notice. After [Probes.Drain] it returns those already sent, and then io.EOF.
@@ -45,6 +55,9 @@ func (p *Probes) Next() (Notice, error) {
 	var raw bpfNotice
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&raw)), unsafe.Sizeof(raw)), record.RawSample)
 
+	if NoticeKind(raw.Kind) == Opened {
+		return Notice{Kind: Opened, Poller: NewPoller{int(raw.Pid), int(raw.Tid), int(raw.Fd), Time(raw.Start)}}, nil
+	}
 	notice := Notice{Kind: NoticeKind(raw.Kind), Key: Key{raw.Slot, raw.Generation}}
 	if notice.Kind == LongStretch || notice.Kind == LastStretch {
 		notice.Stretch = Stretch{Start: Time(raw.Start), End: Time(raw.End), BeforeAttach: raw.BeforeAttach != 0}

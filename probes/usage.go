@@ -57,6 +57,15 @@ func (o *offCPU) add(other *offCPU) {
 	}
 }
 
+func (o *offCPU) subtract(other *offCPU) {
+	for i, ns := range other.In {
+		o.In[i] -= min(ns, o.In[i])
+	}
+	for i, ns := range other.Blocked {
+		o.Blocked[i] -= min(ns, o.Blocked[i])
+	}
+}
+
 // usage divides a busy time, of which o was spent off the CPU.
 func (o offCPU) usage(busy time.Duration, numbers *[len(offCPU{}.Blocked)]uint32) Usage {
 	u := Usage{Spent: map[instrument.Cause]time.Duration{}}

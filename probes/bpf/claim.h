@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Which threads are watched, and giving each a slot.
 #pragma once
-#include "kernel.h"
-#include "stretch.h"
+#include "reentry.h"
 
 // Whether every process in the agent's PID namespace is watched, or only chosen ones.
 const volatile bool watch_everything;
@@ -125,5 +124,5 @@ INLINE void bind(struct task_struct *task, struct loop *loop, s32 fd, u64 poller
 	loop->other_poller = loop->pulse.poller;
 	loop->pulse.poller = poller;
 	loop->pulse.fd = fd;
-	loop->depth = bpf_task_pt_regs(task)->sp;
+	loop->depth = loop->turn_depth = bpf_task_pt_regs(task)->sp;
 }

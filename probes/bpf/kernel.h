@@ -14,6 +14,7 @@ struct pt_regs {
 #define syscall_arg0(r) ((r)->di)
 #define syscall_arg3(r) ((r)->r10)
 #define NR_FUTEX 202
+#define NR_EPOLL_CREATE1 291
 #define is_epoll_wait(nr) ((nr) == 232 || (nr) == 281 || (nr) == NR_EPOLL_PWAIT2)
 // read, write, readv, writev, sendfile, sendto to recvmsg, splice, recvmmsg, sendmmsg
 #define is_transfer(nr) \
@@ -28,6 +29,7 @@ struct pt_regs {
 #define syscall_arg0(r) ((r)->orig_x0)
 #define syscall_arg3(r) ((r)->regs[3])
 #define NR_FUTEX 98
+#define NR_EPOLL_CREATE1 20
 #define is_epoll_wait(nr) ((nr) == 22 || (nr) == NR_EPOLL_PWAIT2)
 #define is_transfer(nr) \
 	(((nr) >= 63 && (nr) <= 66) || (nr) == 71 || (nr) == 206 || (nr) == 207 || (nr) == 211 || (nr) == 212 || (nr) == 76 || (nr) == 243 || (nr) == 269)
@@ -66,6 +68,7 @@ struct fdtable {
 
 struct files_struct {
 	struct fdtable *fdt;
+	unsigned int next_fd;
 };
 
 struct cfs_rq {

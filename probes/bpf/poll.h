@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// What happens when a thread enters its poller, returns from it, and closes it.
+// What happens when a thread opens its poller, enters it, returns from it, and closes it.
 #pragma once
 #include "claim.h"
 
-// By how many bytes two polls from one place can differ: libc's wrapper takes a frame of its own
-// once the process has a second thread.
-#define SAME_DEPTH 64
+// A thread's pollers that are opened closer together than this make one notice.
+#define OPENED_GAP 1000000
 
 // Whether a poll of another poller is made from inside the loop, as spawnSync's is, so that
 // the loop stays busy. If not, the thread has moved on to that poller.
 INLINE bool is_nested(struct task_struct *task, struct loop *loop, u64 poller, s64 timeout)
 {
+	u64 depth = bpf_task_pt_regs(task)->sp;
 	if (loop->pulse.place == RESTING || poller == loop->pulse.poller)
 		return false;
 	if (!loop->pulse.poller)
-		return poller == loop->other_poller;
+		return poller == loop->other_poller && !is_deeper(loop->depth, depth);
 	if (poller == loop->other_poller)
 		return false;
-	return timeout == 0 || bpf_task_pt_regs(task)->sp + SAME_DEPTH < loop->depth;
+	return timeout == 0 || is_deeper(depth, loop->depth);
 }
 
 // The slow path, for a descriptor other than the one last polled. Returns whether the poll is a
@@ -59,7 +59,8 @@ OUTLINE bool meet_poller(struct thread *thread, s32 fd, s64 timeout)
 // scheduler's probe turn that into a wait, so a thread that is held up inside the call is busy.
 INLINE int enter_poller(s32 fd, s64 timeout)
 {
-	struct thread *thread = watched_thread(bpf_get_current_task_btf());
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = watched_thread(task);
 	if (!thread || thread->dismissed)
 		return 0;
 	struct loop *loop = loop_of(thread);
@@ -70,8 +71,11 @@ INLINE int enter_poller(s32 fd, s64 timeout)
 			return 0;
 	}
 
-	u64 now = bpf_ktime_get_ns();
-	end_stretch(thread, loop, LONG_STRETCH, now, now);
+	u64 now = bpf_ktime_get_ns(), depth = bpf_task_pt_regs(task)->sp;
+	if (depth == loop->turn_depth && !loop->pulse.reentered)
+		end_stretch(thread, loop, LONG_STRETCH, now, now);
+	else
+		change_depth(thread, loop, depth, now);
 	loop->pulse.polls++;
 	loop->polling = true;
 	loop->timeout = timeout;
@@ -128,6 +132,37 @@ INLINE int leave_poller(long result)
 	} else if (result == -EINTR) {
 		loop->by_signal++;
 	}
+	return 0;
+}
+
+// A loop may call back before it first polls, so the agent is told of the poller of a thread that runs none.
+INLINE int open_poller(s32 fd, u64 poller)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = watched_thread(task);
+	if (fd < 0 || !ready || !thread || thread->dismissed)
+		return 0;
+	struct loop *loop = loop_of(thread);
+	if (loop && loop->pulse.place != RESTING) {
+		if (!loop->pulse.poller) { // the loop's own is older, so this one is its callback's
+			loop->other_poller = poller;
+			loop->depth = ANY_DEPTH;
+		}
+		return 0;
+	}
+
+	u64 now = bpf_ktime_get_ns();
+	if (now - thread->opened < OPENED_GAP)
+		return 0;
+	thread->opened = now;
+	struct notice *notice = new_notice(OPENED);
+	if (!notice)
+		return 0;
+	notice->pid = visible_id(task->group_leader);
+	notice->tid = visible_id(task);
+	notice->fd = fd;
+	notice->start = now;
+	bpf_ringbuf_submit(notice, 0);
 	return 0;
 }
 

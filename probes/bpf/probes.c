@@ -30,6 +30,17 @@ int fexit_poll(u64 *args)
 	return leave_poller((s32)args[4]);
 }
 
+// epoll_create1 has an ambiguous name too, and may have its helper inlined. It calls this function
+// just after it has taken the lowest free descriptor.
+SEC("fexit/anon_inode_getfile")
+int fexit_open(u64 *args)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	if (syscall_number(bpf_task_pt_regs(task)) != NR_EPOLL_CREATE1)
+		return 0;
+	return open_poller(task->files->next_fd - 1, args[4]);
+}
+
 SEC("fentry/" SYSCALL_PREFIX "close")
 int fentry_close(struct pt_regs **args)
 {
@@ -57,6 +68,13 @@ SEC("tracepoint")
 int trace_return(struct syscall_trace_exit *call)
 {
 	leave_poller(call->ret);
+	return PASS_ON;
+}
+
+SEC("tracepoint")
+int trace_open(struct syscall_trace_exit *call)
+{
+	open_poller(call->ret, file_of(bpf_get_current_task_btf(), call->ret));
 	return PASS_ON;
 }
 

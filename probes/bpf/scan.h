@@ -6,13 +6,26 @@
 #define MAX_ANCESTORS 64
 
 // The agent's orders for one scan, by ids in its PID namespace: how far each chosen process
-// reaches, and one of the pollers of each hung thread.
+// reaches, and which threads are in a callback.
 struct {
 	MAP_UINT(type, BPF_MAP_TYPE_HASH);
 	MAP_UINT(max_entries, 4096);
 	MAP_TYPE(key, u32);
 	MAP_TYPE(value, u32);
-} chosen SEC(".maps"), hung SEC(".maps");
+} chosen SEC(".maps");
+
+struct callback {
+	u64 since;         // when it began, or zero for now
+	s32 fd;            // one of its thread's pollers
+	u32 before_attach; // it began earlier than that
+};
+
+struct {
+	MAP_UINT(type, BPF_MAP_TYPE_HASH);
+	MAP_UINT(max_entries, 4096);
+	MAP_TYPE(key, u32);
+	MAP_TYPE(value, struct callback);
+} hung SEC(".maps");
 
 INLINE void locate_agent(void)
 {
@@ -68,23 +81,33 @@ INLINE void adopt_sleeper(struct task_struct *task, s32 fd)
 }
 
 // The loop is left without a poller, and takes the first that it comes back to.
-INLINE void adopt_hung(struct task_struct *task, s32 fd)
+INLINE void adopt_hung(struct task_struct *task, struct callback *callback)
 {
 	// A child forked from a callback has its parent's loop on its stack, and does not run it.
 	struct task_struct *parent = task->real_parent;
-	if (file_of(task, fd) == file_of(parent, fd))
+	if (file_of(task, callback->fd) == file_of(parent, callback->fd))
 		return;
 	struct thread *thread = watched_thread(task);
-	if (!thread || thread->dismissed || loop_of(thread))
+	if (!thread || thread->dismissed)
 		return;
-	u64 now = bpf_ktime_get_ns();
-	struct loop *loop = claim(task, thread, now);
+	u64 now = bpf_ktime_get_ns(), since = callback->since ?: now;
+	struct loop *loop = loop_of(thread);
+	if (!loop)
+		loop = claim(task, thread, since);
 	if (!loop)
 		return;
+	if (loop->stop_stretch && loop->stop_stretch == loop->pulse.busy_since) { // the loop runs again
+		end_stretch(thread, loop, LONG_STRETCH, now, since);
+		loop->pulse.since = since;
+		loop->pulse.before_attach = callback->before_attach;
+	}
+	if (loop->pulse.place != RESTING)
+		return;
 	loop->other_poller = file_of(task, polled_descriptor(task));
-	loop->pulse.busy_since = now;
-	loop->pulse.before_attach = true;
-	move(loop, task->__state ? sleeping_place(task, loop) : ON_CPU, now);
+	loop->depth = bpf_task_pt_regs(task)->sp;
+	loop->pulse.busy_since = since;
+	loop->pulse.before_attach = callback->before_attach;
+	move(loop, task->__state ? sleeping_place(task, loop) : ON_CPU, since);
 	notify(thread, loop, FOUND, 0, now);
 }
 
@@ -105,10 +128,10 @@ INLINE bool scan_task(struct task_struct *task)
 	}
 
 	u32 tid = visible_id(task);
-	u32 *hung_on = bpf_map_lookup_elem(&hung, &tid);
+	struct callback *callback = bpf_map_lookup_elem(&hung, &tid);
 	s32 fd = polled_descriptor(task);
-	if (hung_on)
-		adopt_hung(task, *hung_on);
+	if (callback)
+		adopt_hung(task, callback);
 	else if (fd >= 0)
 		adopt_sleeper(task, fd);
 	return true;

@@ -55,8 +55,11 @@ INLINE enum place sleeping_place(struct task_struct *task, struct loop *loop)
 	s32 number = syscall_number(regs);
 	if (number < 0)
 		return PAGING;
-	if (is_epoll_wait(number) && (s32)syscall_arg0(regs) == loop->pulse.fd)
+	if (is_epoll_wait(number) && (s32)syscall_arg0(regs) == loop->pulse.fd) {
+		if (loop->pulse.reentered)
+			loop->poll_syscall = syscall_index(loop, number);
 		return WAITING;
+	}
 	loop->pulse.syscall = syscall_index(loop, number);
 	return is_park(loop, number, regs->sp) ? WAITING : BLOCKED;
 }

@@ -36,6 +36,7 @@ struct off_cpu {
 // that thread is off the CPU.
 struct pulse {
 	u64 busy_since; // start of the open stretch, or zero
+	u64 reentered;  // start of the stretch that loop.reentry is about, or zero
 	u64 since;      // when the thread last left a CPU, was woken or began to rest
 	u32 place;
 	u32 syscall; // while BLOCKED, an index of loop.syscalls
@@ -57,6 +58,18 @@ struct park {
 	u64 overdue, overdue_at;    // a park that is busy time from then on
 };
 
+// A stretch in which the loop's own poller was polled from deeper in the stack. Either a callback
+// made that poll, and the stretch goes on, or the loop is now run from there. Only a stack can tell,
+// so the polls count as turns, and this keeps what is needed to take them back.
+struct reentry {
+	u64 first_poll; // from deeper
+	u32 before_attach;
+	struct off_cpu until_first_poll;
+	// The loop's totals at the start.
+	u64 busy, waited;
+	struct off_cpu total;
+};
+
 // Which thread a loop belongs to.
 struct owner {
 	u32 pid, tid; // in the agent's PID namespace
@@ -74,6 +87,9 @@ struct loop {
 	u32 generation;
 	u32 taken;
 	u64 stop_stretch, stop_time;
+	// Its verdict on a reentry, by the start: a callback made the polls, or they were turns.
+	u64 in_callback, in_turns;
+	u32 only_turns; // no stack will ever tell
 
 	struct pulse pulse;
 
@@ -87,14 +103,17 @@ struct loop {
 	u64 events;
 
 	u64 depth;        // the user stack pointer in the poller
+	u64 turn_depth, last_depth; // the same at the last poll that was surely a turn, and at the last of all
 	u64 other_poller; // the one before this, or the nested one that a hung loop was found in
 	u64 run_queue, throttle_clock;
+	u32 poll_syscall; // during a reentry, the index in syscalls of the call that it waits in
 
 	struct owner owner;
 	u32 syscalls[SYSCALLS]; // each number plus one
 	struct off_cpu open, total;
 	struct histogram stretches, asked, lateness;
 	struct park park; // written by the agent
+	struct reentry reentry;
 };
 
 // How far the choice of a process reaches.
@@ -103,6 +122,7 @@ enum reach { NOT_CHOSEN, PROCESS, DESCENDANTS };
 struct thread {
 	u32 slot, generation;
 	u64 shared_poller; // the poll under way is on this shared poller
+	u64 opened;        // when the agent was last told that it had opened a poller
 	u8 reach;
 	bool dismissed;
 	bool refused; // already counted as finding no free slot
@@ -113,6 +133,7 @@ enum notice_kind {
 	LONG_STRETCH,
 	LAST_STRETCH, // a long one that its loop's end cut off
 	ENDED,
+	OPENED, // a thread that runs no loop has opened a poller
 };
 
 struct notice {
@@ -120,6 +141,8 @@ struct notice {
 	u32 slot, generation;
 	u32 before_attach;
 	u64 start, end;
+	u32 pid, tid; // for OPENED
+	s32 fd;
 	struct off_cpu off_cpu;
 };
 

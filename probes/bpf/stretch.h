@@ -12,14 +12,23 @@ struct {
 	MAP_TYPE(value, struct notice);
 } notices SEC(".maps");
 
-OUTLINE void notify(struct thread *thread, struct loop *loop, enum notice_kind kind, u64 start, u64 end)
+// Returns a notice to fill and submit, or NULL if there is no room.
+INLINE struct notice *new_notice(enum notice_kind kind)
 {
 	struct notice *notice = bpf_ringbuf_reserve(&notices, sizeof(*notice), 0);
 	if (!notice) {
 		__sync_fetch_and_add(&dropped_notices, 1);
-		return;
+		return NULL;
 	}
 	notice->kind = kind;
+	return notice;
+}
+
+OUTLINE void notify(struct thread *thread, struct loop *loop, enum notice_kind kind, u64 start, u64 end)
+{
+	struct notice *notice = new_notice(kind);
+	if (!notice)
+		return;
 	notice->slot = thread->slot;
 	notice->generation = thread->generation;
 	notice->before_attach = loop->pulse.before_attach;
@@ -54,10 +63,15 @@ INLINE void end_stretch(struct thread *thread, struct loop *loop, enum notice_ki
 
 	bool stopped = loop->stop_stretch == start;
 	s64 length = (stopped ? loop->stop_time : now) - start;
-	if (!stopped || length > 0)
-		record(&loop->stretches, length);
-	if (!stopped && length > (s64)threshold)
-		notify(thread, loop, kind, start, now);
+	u64 reentered = loop->pulse.reentered;
+	if (reentered && (start == reentered || loop->in_callback == reentered)) {
+		loop->stretches.sum += length; // the rest is left to end_reentry
+	} else {
+		if (!stopped || length > 0)
+			record(&loop->stretches, length);
+		if (!stopped && length > (s64)threshold)
+			notify(thread, loop, kind, start, now);
+	}
 	if (loop->left_cpu) {
 		if (!stopped)
 			add_up_off_cpu(loop);
@@ -88,22 +102,5 @@ INLINE void move(struct loop *loop, enum place to, u64 now)
 		if (from == BLOCKED)
 			loop->open.blocked[loop->pulse.syscall % SYSCALLS] += spent;
 		loop->left_cpu = true;
-	}
-}
-
-// Ends a loop, for now (RESTING) or for good (GONE).
-OUTLINE void end_loop(struct thread *thread, struct loop *loop, enum place place)
-{
-	u64 now = bpf_ktime_get_ns();
-	move(loop, ON_CPU, now);
-	end_stretch(thread, loop, LAST_STRETCH, now, 0);
-	loop->polling = loop->empty_probe = false;
-	loop->pulse.fd = -1;
-	loop->pulse.poller = loop->other_poller = 0;
-	barrier();
-	loop->pulse.place = place;
-	if (place == GONE) {
-		notify(thread, loop, ENDED, 0, now);
-		thread->generation = 0;
 	}
 }

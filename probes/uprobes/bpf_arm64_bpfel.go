@@ -32,9 +32,14 @@ type bpfLoop struct {
 	Taken       uint32
 	StopStretch uint64
 	StopTime    uint64
+	InCallback  uint64
+	InTurns     uint64
+	OnlyTurns   uint32
+	_           [4]byte
 	Pulse       struct {
 		_            structs.HostLayout
 		BusySince    uint64
+		Reentered    uint64
 		Since        uint64
 		Place        uint32
 		Syscall      uint32
@@ -62,9 +67,13 @@ type bpfLoop struct {
 	BySignal      uint64
 	Events        uint64
 	Depth         uint64
+	TurnDepth     uint64
+	LastDepth     uint64
 	OtherPoller   uint64
 	RunQueue      uint64
 	ThrottleClock uint64
+	PollSyscall   uint32
+	_             [4]byte
 	Owner         struct {
 		_            structs.HostLayout
 		Pid          uint32
@@ -105,6 +114,32 @@ type bpfLoop struct {
 		Counts [274]uint64
 		Sum    uint64
 		Max    uint64
+	}
+	Park struct {
+		_             structs.HostLayout
+		ReturnAddress uint64
+		Offset        uint64
+		First         uint64
+		Overdue       uint64
+		OverdueAt     uint64
+	}
+	Reentry struct {
+		_              structs.HostLayout
+		FirstPoll      uint64
+		BeforeAttach   uint32
+		_              [4]byte
+		UntilFirstPoll struct {
+			_       structs.HostLayout
+			In      [5]uint64
+			Blocked [16]uint64
+		}
+		Busy   uint64
+		Waited uint64
+		Total  struct {
+			_       structs.HostLayout
+			In      [5]uint64
+			Blocked [16]uint64
+		}
 	}
 }
 
@@ -204,6 +239,7 @@ type bpfThread struct {
 	Slot         uint32
 	Generation   uint32
 	SharedPoller uint64
+	Opened       uint64
 	Reach        uint8
 	Dismissed    bool
 	Refused      bool

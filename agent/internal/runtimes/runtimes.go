@@ -58,7 +58,7 @@ type Housekeeper interface {
 // table has the runtimes in the order in which they are tried: a program that embeds another
 // runtime comes before it.
 var table = []Runtime{
-	native.Go, native.Postgres, native.Nginx, redis.Runtime, node.Runtime, python.Asyncio, python.Runtime,
+	native.Go, native.Postgres, native.Nginx, redis.Runtime, node.Runtime, python.Uvloop, python.Asyncio, python.Runtime,
 	native.Libuv, native.HAProxy, native.Memcached, native.Envoy,
 }
 

@@ -62,7 +62,7 @@ func Suspects(s *unwind.Sample) []instrument.Frame {
 // insideLoop leaves out the code that started the loop, which is on every stack and holds up nothing.
 func insideLoop(s *unwind.Sample, frames []instrument.Frame) []instrument.Frame {
 	runtime := Of(s)
-	if slices.ContainsFunc(s.Outer, runtime.RunsLoop) {
+	if slices.ContainsFunc(s.Outer, runtime.RunsLoop) || isFrameless(s) {
 		return frames
 	}
 	return beforeOutermostLoop(runtime, frames)

@@ -104,7 +104,10 @@ func (t liveThread) read(s *unwind.Sample, fresh bool) Observation {
 	runtime := runtimes.Of(s)
 	o := Observation{
 		Sample: blame.Sample{Stack: runtimes.Suspects(s), Cut: s.Cut, Reason: s.Reason, Note: s.Note},
-		Place:  runtime.Locate(s), Phase: decode.PhaseOf(s.Native), Callback: runtime.Callback(s), Work: runtimes.WorkOf(s, t.runsTests),
+		Place:  runtimes.Locate(s), Phase: decode.PhaseOf(s.Native), Callback: runtime.Callback(s), Work: runtimes.WorkOf(s, t.runsTests),
+	}
+	if o.Place.Frameless { // any phase is a nested loop's
+		o.Phase = instrument.NoPhase
 	}
 	if s.Complete && !s.HasInterpreter {
 		o.Native = s.Native

@@ -35,6 +35,9 @@ type Traits struct {
 	LoopsOnMainThread bool
 	// ShowsLoopFrame says that a running loop has a known frame on its stack, such as uv_run.
 	ShowsLoopFrame bool
+	// CallsBackFirst says that its loop can run callbacks before it first polls, and LoadsInLoop
+	// that it can poll before start-up is over.
+	CallsBackFirst, LoadsInLoop bool
 	// IdleMetrics says that every blocking poll follows one with a zero timeout, in one iteration.
 	IdleMetrics bool
 	// Overhead is as in [instrument.Judge].
@@ -65,4 +68,5 @@ type Place struct {
 	Inheritable bool
 	// Housekeeping marks a loop that the runtime runs for itself, on which nobody waits.
 	Housekeeping bool
+	Stage
 }

@@ -25,7 +25,7 @@ type Runtime struct {
 // The native runtimes that have no folder of their own. Epoll is any program that is none of the others.
 var (
 	Epoll = &Runtime{Facts: facts.Traits{Name: "epoll"}}
-	Libuv = &Runtime{Facts: facts.Traits{Name: "libuv", Design: facts.EventLoop, ShowsLoopFrame: true}, Symbol: "uv_run"}
+	Libuv = &Runtime{Facts: facts.Traits{Name: "libuv", Design: facts.EventLoop, ShowsLoopFrame: true, CallsBackFirst: true}, Symbol: "uv_run"}
 	Nginx = &Runtime{
 		Facts:  facts.Traits{Name: "nginx", Programs: []string{"nginx"}, Design: facts.EventLoop},
 		Symbol: "ngx_process_events_and_timers", VersionText: "nginx/",

@@ -21,6 +21,7 @@ var Runtime = &runtime{native.Runtime{Facts: facts.Traits{
 	Programs: []string{"node", "nodejs", "node-MainThread", "DelayedTaskSche"},
 	Script:   syntax,
 	Design:   facts.EventLoop, LoopsOnMainThread: true, ShowsLoopFrame: true, IdleMetrics: true,
+	CallsBackFirst: true, LoadsInLoop: true,
 	Advice: map[instrument.Cause]string{
 		instrument.CauseCPU:   "Move this work to a worker thread, or cut it into pieces that yield with setImmediate. If the input's size drives it, limit the input.",
 		instrument.CauseGC:    "The collector paused the loop. Keep fewer objects alive, and check with a heap snapshot that the heap is not close to --max-old-space-size.",

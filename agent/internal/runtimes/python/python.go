@@ -15,12 +15,18 @@ import (
 	"github.com/loopscope/loopscope/internal/blame"
 )
 
-// Asyncio is a Python that has loaded asyncio or uvloop, and Runtime is any other.
-var Asyncio, Runtime = newRuntime(true), newRuntime(false)
+// Uvloop is a Python that has loaded uvloop, Asyncio one that has loaded asyncio, and Runtime any other.
+var Uvloop, Asyncio, Runtime = newUvloop(), newRuntime(true), newRuntime(false)
 
 type runtime struct {
 	native.Runtime
-	asyncio bool
+	asyncio, uvloop bool
+}
+
+func newUvloop() *runtime {
+	r := newRuntime(true)
+	r.uvloop, r.Facts.CallsBackFirst = true, true
+	return r
 }
 
 func newRuntime(asyncio bool) *runtime {
@@ -50,6 +56,9 @@ const library = "libpython"
 func (r *runtime) Recognize(p *proc.Program) (version string, ok bool) {
 	binary := p.Exporter(cpython.Marker, library)
 	if binary == nil || r.asyncio && !hasAsyncio(p, binary) {
+		return "", false
+	}
+	if r.uvloop && p.Mapped("uvloop/loop.") == "" {
 		return "", false
 	}
 	return binary.Ask("Python's version", cpython.Version), true

@@ -7,6 +7,9 @@ import (
 	"github.com/loopscope/loopscope/instrument"
 )
 
+// TopLevel is the name of the code of a script or a module that is in no function.
+const TopLevel = "(top level)"
+
 const maxName = 256
 
 // ViteModule is the name given to the async function in which Vite wraps a module's top level.
@@ -94,7 +97,7 @@ func (h heap) function(shared value) function {
 		flags >>= 32
 	}
 	if flags&inferredName == 0 {
-		return function{name: "(top level)"}
+		return function{name: TopLevel}
 	}
 	next := h.scopeLocals + 2*locals
 	if locals >= maxInlineNames {
