@@ -103,6 +103,7 @@ func TestSuspectInNode(t *testing.T) {
 		"pbkdf2Sync ~internal/crypto/pbkdf2, listOnTimeout ~internal/timers":            "pbkdf2Sync",
 		"v8::internal::JsonParser, v8::internal::Builtin_JsonParse":                     "v8::internal::Builtin_JsonParse",
 		"emit ~events, listOnTimeout ~internal/timers":                                  "",
+		"shift ~internal/priority_queue, processTimers ~internal/timers":                "",
 	} {
 		if got := suspect(node.Runtime, calls); got != want {
 			t.Errorf("%s: got %q, want %q", calls, got, want)

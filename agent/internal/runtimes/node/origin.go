@@ -112,6 +112,7 @@ var roles = facts.Roles{
 	{Role: facts.Dispatches, Files: []string{
 		"node:internal/timers", "node:internal/process/task_queues", "node:events", "node:internal/event_target", "node:domain",
 		"async_hooks", "node:internal/async_", "node:diagnostics_channel", "node:internal/per_context/", "node:internal/stream",
+		"node:internal/priority_queue", "node:internal/linkedlist", "node:internal/fixed_queue",
 	}},
 	// Express 5 has its router in a package of its own.
 	{Role: facts.Routes, Package: "router", Functions: []string{"next", "handle", "handleRequest"}},
