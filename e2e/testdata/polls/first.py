@@ -10,7 +10,7 @@ import uvloop
 
 async def first():
     start = time.time()
-    time.sleep(0.4)
+    time.sleep(0.4)  # noqa: ASYNC251
     print("done 1:", start * 1e3, (time.time() - start) * 1e3, flush=True)
 
 
