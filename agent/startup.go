@@ -185,7 +185,8 @@ func (s *startUp) hasWaited() bool {
 // learn takes what the last glance has shown, and reports whether start-up is over.
 func (s *startUp) learn() (done bool) {
 	place := s.place
-	if place.Housekeeping || place.Park != (probes.ParkMark{}) || place.Loops == 1 && s.hasWaited() {
+	isParkedWorker := s.poller.TID != s.poller.PID && place.Park != (probes.ParkMark{})
+	if place.Housekeeping || isParkedWorker || place.Loops == 1 && s.hasWaited() {
 		return true
 	}
 	if place.TopLevel {

@@ -83,7 +83,7 @@ func TestRedisScriptIsOneStallAndLoadingIsNone(t *testing.T) {
 
 func TestCallbackOutsideThePollsIsInTheLoop(t *testing.T) {
 	onOldestAndNewestNode(t, func(t *testing.T, node string) {
-		for kind, culprit := range map[string]string{"test": "hold", "timer": "hold", "child": "timed", "afterChild": "hold", "beforeExit": "hold"} {
+		for kind, culprit := range map[string]string{"test": "timed", "timer": "hold", "child": "timed", "afterChild": "hold", "beforeExit": "hold"} {
 			t.Run(kind, func(t *testing.T) { expectOneStall(t, culprit, node, "testdata/polls/callbacks.cjs", kind) })
 		}
 		t.Run("module", func(t *testing.T) { expectOneStall(t, "first", node, "testdata/polls/module.mjs", "none") })

@@ -24,7 +24,7 @@ function waitForTimer() {
 const stall = () => timed(() => hold(400));
 const kinds = {
   none: () => {},
-  test: () => require('node:test').test('holds', stall),
+  test: () => require('node:test').test('waits', () => timed(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400))),
   timer: () => {
     setTimeout(stall, 1);
     hold(5);
