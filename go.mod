@@ -3,7 +3,6 @@ module github.com/loopscope/loopscope
 go 1.26.0
 
 require (
-	github.com/BurntSushi/toml v1.6.0
 	github.com/cenkalti/backoff/v7 v7.0.3
 	github.com/cilium/ebpf v0.22.0
 	github.com/creack/pty v1.1.24

@@ -51,9 +51,7 @@ func (b *bounds) learnBounds(o *sampler.Observation, pulse *probes.Pulse) {
 		return
 	}
 	b.learnedOn, b.learnedAt = pulse.Poller, pulse.Polls
-	if o.Place.Known {
-		b.showsLoopFrame.Store(o.Place.Loops > 0)
-	}
+	b.showsLoopFrame.Store(o.Place.Known && o.Place.Loops > 0 && !o.Place.InCoroutine)
 	if o.Native != nil {
 		b.pollSite.Store(native.NewPollSite(o.Native))
 	}

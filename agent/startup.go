@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/loopscope/loopscope/agent/internal/proc"
@@ -44,6 +45,8 @@ type startUp struct {
 	polls uint64
 	// polled says that the thread had polled a poller that it still had.
 	polled bool
+	// resumedAt is the count of polls at which the main script's own top level was first seen after an await, or zero.
+	resumedAt uint64
 	// orders counts how often the probes were told of a callback.
 	orders int
 	// outside is when the thread was last seen outside a callback, and inside when it was first seen
@@ -188,6 +191,13 @@ func (s *startUp) learn() (done bool) {
 	isParkedWorker := s.poller.TID != s.poller.PID && place.Park != (probes.ParkMark{})
 	if place.Housekeeping || isParkedWorker || place.Loops == 1 && s.hasWaited() {
 		return true
+	}
+	if place.TopLevel && s.work.Chore == "" && s.polled {
+		// Top-level code that awaits again and again is the program's work, as in a consumer's for await.
+		s.resumedAt = cmp.Or(s.resumedAt, s.polls)
+		if s.polls != s.resumedAt {
+			return true
+		}
 	}
 	if place.TopLevel {
 		s.discount()

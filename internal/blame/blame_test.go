@@ -185,6 +185,19 @@ func TestSampleDoesNotAnswerForAGapBeforeIt(t *testing.T) {
 	}
 }
 
+func TestCulpritUnderManyCallersStaysTheCulprit(t *testing.T) {
+	var f fault
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 1000 {
+		stack := "slowLeaf:1"
+		for range 12 {
+			stack += fmt.Sprint(" walk:", 2+random.IntN(2))
+		}
+		f.spend(10, "cpu", stack)
+	}
+	expect(t, f.explain("cpu"), "slowLeaf at app.js:1")
+}
+
 func TestFullProfileTakesANewCulprit(t *testing.T) {
 	var f fault
 	for i := range 2 * mostEntries {

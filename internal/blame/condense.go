@@ -36,30 +36,19 @@ func condense(entries []*entry, fits func([]*entry) bool) []*entry {
 	}
 
 	for least := leastWeight; ; least += least / 2 {
-		type key struct {
-			call int
-			Activity
-		}
 		var merged []*entry
-		index := map[key]*entry{}
+		ends := map[int]*entry{}
 		for i, e := range entries {
-			depth, short := len(e.Stack), *e
+			depth := len(e.Stack)
 			for depth > 0 && weights[paths[i][depth]] < least {
 				depth--
 			}
-			short.Stack = e.Stack[len(e.Stack)-depth:]
-			if e.weight < least {
-				short.Syscall, short.Target = "", ""
+			into := ends[paths[i][depth]]
+			if into == nil {
+				into = &entry{Sample: Sample{Stack: e.Stack[len(e.Stack)-depth:], Cut: e.Cut}}
+				ends[paths[i][depth]], merged = into, append(merged, into)
 			}
-			if depth == 0 {
-				short.Activity = Activity{Cause: e.Cause}
-			}
-			k := key{paths[i][depth], short.Activity}
-			if into := index[k]; into != nil {
-				into.count, into.weight = into.count+e.count, into.weight+e.weight
-			} else {
-				index[k], merged = &short, append(merged, &short)
-			}
+			into.count, into.weight = into.count+e.count, into.weight+e.weight
 		}
 		if fits(merged) {
 			return merged
@@ -70,12 +59,8 @@ func condense(entries []*entry, fits func([]*entry) bool) []*entry {
 // samples returns the stacks, the heaviest first. Their counts and times add up to all that were taken.
 func (p *Profile) samples() (samples []instrument.Sample) {
 	var stacks []*entry
-	for _, e := range p.entries {
-		if i := slices.IndexFunc(stacks, func(known *entry) bool { return slices.Equal(known.Stack, e.Stack) }); i >= 0 {
-			stacks[i].count, stacks[i].weight = stacks[i].count+e.count, stacks[i].weight+e.weight
-		} else {
-			stacks = append(stacks, &entry{Sample: Sample{Stack: e.Stack, Cut: e.Cut}, count: e.count, weight: e.weight})
-		}
+	for _, e := range p.stacks {
+		stacks = append(stacks, new(*e))
 	}
 	if countFrames(stacks) > mostFrames {
 		dropOuterFrames(stacks)

@@ -59,7 +59,8 @@ func (p *Profile) doing() string {
 // mostly returns the value that the samples had for most of the time, whatever their causes, or nothing.
 func (p *Profile) mostly(value func(*entry) string) string {
 	most := heaviest(p.entries, value)
-	if _, weight := sum(most); 2*weight > p.scale.total {
+	_, whole := sum(p.entries)
+	if _, weight := sum(most); 2*weight > whole {
 		return value(most[0])
 	}
 	return ""
@@ -97,7 +98,6 @@ func ownerOf(s *entry) instrument.Frame {
 func representative(entries []*entry, e *instrument.Event) *entry {
 	entries = prefer(entries, func(s *entry) bool { return s.Doing == e.Doing && s.Command == e.Command })
 	entries = prefer(entries, func(s *entry) bool { return s.Syscall == e.Syscall || e.Syscall == "" })
-	entries = prefer(entries, func(s *entry) bool { return len(s.Stack) > 0 })
 	// A sample that ends before any of the user's code says nothing of who is to blame.
 	entries = prefer(entries, func(s *entry) bool { return s.Reason == "" || s.culprit().User })
 	// A package's time counts together, however many of its functions share it.

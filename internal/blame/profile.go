@@ -6,6 +6,7 @@
 package blame
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -60,10 +61,12 @@ func (e *entry) culprit() instrument.Frame {
 // Profile gathers the samples of one fault, in bounded memory. The zero value is ready. It is not
 // safe for concurrent use.
 type Profile struct {
-	entries   []*entry
-	count     int
-	scale     scale
-	callbacks callbacks
+	// entries serve to find the culprit, and stacks to list the samples. Past mostEntries, the
+	// first keep their inner frames, and the second their outer ones.
+	entries, stacks []*entry
+	count           int
+	scale           scale
+	callbacks       callbacks
 }
 
 // scale weighs a series of looks.
@@ -87,16 +90,55 @@ func (p *Profile) Len() int { return p.count }
 
 // Add takes a sample, which must not be changed afterwards, and returns the time that it stands for.
 func (p *Profile) Add(s Sample, taken time.Time) time.Duration {
-	i := slices.IndexFunc(p.entries, func(e *entry) bool { return e.Activity == s.Activity && slices.Equal(e.Stack, s.Stack) })
-	if i < 0 {
-		if len(p.entries) == mostEntries {
-			p.entries = condense(p.entries, func(entries []*entry) bool { return len(entries) <= mostEntries*3/4 })
-		}
-		i, p.entries = len(p.entries), append(p.entries, &entry{Sample: s})
-	}
 	weight := p.scale.weigh(taken)
 	p.count++
-	p.entries[i].count++
-	p.entries[i].weight += weight
+	if len(p.stacks) == mostEntries {
+		p.stacks = condense(p.stacks, func(stacks []*entry) bool { return len(stacks) <= mostEntries*3/4 })
+	}
+	p.entries = add(p.entries, entry{s, 1, weight})
+	if len(p.entries) > mostEntries {
+		p.dropLightest(p.entries[mostEntries])
+	}
+	p.stacks = add(p.stacks, entry{Sample{Stack: s.Stack, Cut: s.Cut}, 1, weight})
 	return weight
+}
+
+// add merges an entry into the one with its stack and activity, or else appends it.
+func add(entries []*entry, added entry) []*entry {
+	for _, e := range entries {
+		if e.Activity == added.Activity && slices.Equal(e.Stack, added.Stack) {
+			e.count, e.weight = e.count+added.count, e.weight+added.weight
+			return entries
+		}
+	}
+	return append(entries, &added)
+}
+
+// dropLightest makes room for an entry. The lightest that has another with its culprit and cause
+// gives that its weight, so that blame stays fair. If none has, the lightest goes but for
+// the newest, which may be the first of many.
+func (p *Profile) dropLightest(newest *entry) {
+	type blamed struct {
+		culprit        instrument.Frame
+		cause          instrument.Cause
+		library, doing string
+	}
+	slices.SortStableFunc(p.entries, func(a, b *entry) int { return cmp.Compare(b.weight, a.weight) })
+	heirs, gone := map[blamed]*entry{}, len(p.entries)-1
+	if p.entries[gone] == newest {
+		gone--
+	}
+	var heir *entry
+	for i, e := range p.entries {
+		key := blamed{e.culprit(), e.Cause, instrument.Library(e.Stack), e.Doing}
+		if heirs[key] == nil {
+			heirs[key] = e
+		} else {
+			heir, gone = heirs[key], i
+		}
+	}
+	if heir != nil {
+		heir.count, heir.weight = heir.count+p.entries[gone].count, heir.weight+p.entries[gone].weight
+	}
+	p.entries = slices.Delete(p.entries, gone, gone+1)
 }

@@ -55,7 +55,7 @@ func (l *Launch) Folder() string {
 // Locate returns the absolute path of a file that the command line names, and whether there is
 // one. The process may have left the folder in which it was started.
 func (l *Launch) Locate(name string) (file string, found bool) {
-	for _, folder := range []string{l.Getenv("PWD"), l.Folder()} {
+	for _, folder := range []string{l.Folder(), l.Getenv("PWD")} {
 		file = name
 		if !path.IsAbs(name) {
 			file = path.Join(folder, name)
@@ -64,7 +64,10 @@ func (l *Launch) Locate(name string) (file string, found bool) {
 			return file, true
 		}
 	}
-	return file, false
+	if path.IsAbs(name) {
+		return name, false
+	}
+	return path.Join(l.Folder(), name), false
 }
 
 // Exists reports whether the command line could mean a file by a name.

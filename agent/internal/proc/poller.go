@@ -41,10 +41,11 @@ const (
 
 var setCounter = regexp.MustCompile(`(?m)^eventfd-count:\s+0*[1-9a-f]`)
 
-// Readiness asks a poller whether it has events. It polls a copy of the poller's descriptor, which takes none of them.
+// Readiness asks a poller whether it has events. It polls a copy of the poller's descriptor, if
+// that can take none of them.
 func (p Process) Readiness(poller int) Readiness {
 	watched, known := p.Watched(poller)
-	if !known || !p.isReadable(poller) {
+	if !known || len(watched) > mostWatched || slices.ContainsFunc(watched, p.dependsOnPoller) || !p.isReadable(poller) {
 		return NotReady
 	}
 	// A loop opens its eventfd before its program's descriptors.
@@ -56,6 +57,16 @@ func (p Process) Readiness(poller int) Readiness {
 	}
 	return ReadyForIO
 }
+
+// mostWatched bounds the descriptors that are looked at before a poller is asked.
+const mostWatched = 4096
+
+// plainDescriptor matches the kinds of descriptor that are ready or not, whoever asks.
+var plainDescriptor = regexp.MustCompile(`^(socket:|pipe:|anon_inode:(\[(eventfd|timerfd|io_uring)\]|inotify)$)`)
+
+// dependsOnPoller reports whether a descriptor may be ready only for its own process, as a signalfd
+// is. A poll by another would then make the kernel forget its event.
+func (p Process) dependsOnPoller(fd int) bool { return !plainDescriptor.MatchString(p.Descriptor(fd)) }
 
 func (p Process) isReadable(fd int) bool {
 	process, err := unix.PidfdOpen(p.PID, 0)

@@ -62,6 +62,9 @@ type Place struct {
 	InEpoll, Polling bool
 	// Park is zero unless the program has put the thread to sleep on purpose, as a pool does with an idle worker.
 	Park probes.ParkMark
+	// InCoroutine says that the loop has a stack of its own, as gevent's hub has. Its frame is then
+	// missing from the stacks of the work that it switches to.
+	InCoroutine bool
 	// WaitsOn is the first argument of the syscall that the thread sleeps in, such as a poller's descriptor.
 	WaitsOn uint64
 	// Inheritable says that Loops comes from state which a forked child has a copy of.

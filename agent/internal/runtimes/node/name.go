@@ -60,10 +60,10 @@ func (r *runtime) Name(l *proc.Launch) proc.Names {
 // are JSON in one. An app's own children inherit them, so they have its name too.
 func pm2App(l *proc.Launch) (proc.Names, bool) {
 	getenv := l.Getenv
-	var settings map[string]any
+	var settings map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(l.Getenv("pm2_env")), &settings); err == nil {
-		getenv = func(name string) string {
-			value, _ := settings[name].(string)
+		getenv = func(name string) (value string) {
+			_ = json.Unmarshal(settings[name], &value) // what is missing or no text is empty
 			return value
 		}
 	}

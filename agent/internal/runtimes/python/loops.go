@@ -54,7 +54,7 @@ func (r *runtime) Locate(s *unwind.Sample) facts.Place {
 	if place.Loops == 0 {
 		return facts.Place{Known: wouldShowLoop(s, frames), InEpoll: place.InEpoll}
 	}
-	place.Known = true
+	place.Known, place.InCoroutine = true, inGreenlet(frames)
 	if i := slices.IndexFunc(s.Frames, r.RunsLoop); i >= 0 && runsPythonLoop(s.Frames[i]) {
 		// asyncio and Twisted wait two calls below their loops, and Trio one.
 		place.Polling = place.InEpoll && slices.ContainsFunc(s.Frames[max(i-2, 0):i], waitsForEvents)
@@ -101,11 +101,16 @@ func wouldShowLoop(s *unwind.Sample, frames []instrument.Frame) bool {
 	if native.LoopMayBeInlined(s) || maps("/uvloop/") && !native.HasLibuv(s) {
 		return false
 	}
-	// A greenlet's frames end at its own function, and say nothing of who switched to it.
+	return !inGreenlet(frames)
+}
+
+// inGreenlet reports whether the frames begin elsewhere than a thread's do. A greenlet's end at its
+// own function, and say nothing of who switched to it.
+func inGreenlet(frames []instrument.Frame) bool {
 	for _, f := range slices.Backward(frames) {
 		if f.Module == "" {
-			return slices.Contains([]string{"<module>", "_run_module_as_main", "Thread._bootstrap"}, f.Function)
+			return !slices.Contains([]string{"<module>", "_run_module_as_main", "Thread._bootstrap"}, f.Function)
 		}
 	}
-	return true
+	return false
 }

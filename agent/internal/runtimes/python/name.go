@@ -1,33 +1,40 @@
 package python
 
 import (
-	"bytes"
 	"cmp"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/BurntSushi/toml"
-
 	"github.com/loopscope/loopscope/agent/internal/proc"
+	"github.com/loopscope/loopscope/agent/internal/runtimes/native"
 )
 
 var syntax = &proc.ScriptSyntax{
-	Inline:   regexp.MustCompile(`^-$|^-[bBdEiIOPqRsSuvx]*c`),
-	Valued:   regexp.MustCompile(`^-[bBdEiIOPqRsSuvx]*[WX]$|^--check-hash-based-pycs$`),
-	Module:   regexp.MustCompile(`^-[bBdEiIOPqRsSuvx]*m([\pL\pN_.]*)$`),
-	Ending:   regexp.MustCompile(`\.pyz?$`),
-	Manifest: "pyproject.toml",
-	ProjectName: func(manifest []byte) string {
-		type named struct{ Name string }
-		var fields struct {
-			Project named
-			Tool    struct{ Poetry named }
+	Inline:      regexp.MustCompile(`^-$|^-[bBdEiIOPqRsSuvx]*c`),
+	Valued:      regexp.MustCompile(`^-[bBdEiIOPqRsSuvx]*[WX]$|^--check-hash-based-pycs$`),
+	Module:      regexp.MustCompile(`^-[bBdEiIOPqRsSuvx]*m([\pL\pN_.]*)$`),
+	Ending:      regexp.MustCompile(`\.pyz?$`),
+	Manifest:    "pyproject.toml",
+	ProjectName: projectName,
+}
+
+var nameKey = regexp.MustCompile(`^name\s*=\s*["']([\w.-]+)["']`)
+
+// projectName scans a pyproject.toml by its lines. A TOML parser would do more than is needed, and
+// takes memory that grows with the square of a file's nesting.
+func projectName(manifest []byte) string {
+	var inProject bool
+	for line := range strings.Lines(strings.TrimPrefix(string(manifest), "\uFEFF")) {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "[") {
+			inProject = native.HasPrefix(line, "[project]", "[tool.poetry]")
+		} else if match := nameKey.FindStringSubmatch(line); match != nil && inProject {
+			return match[1]
 		}
-		_ = toml.Unmarshal(bytes.TrimPrefix(manifest, []byte("\uFEFF")), &fields) // what cannot be read has no name
-		return cmp.Or(fields.Project.Name, fields.Tool.Poetry.Name)
-	},
+	}
+	return ""
 }
 
 // servers are the programs that are given an application to serve.
@@ -58,6 +65,9 @@ func (r *runtime) Name(l *proc.Launch) proc.Names {
 	if script != "" && !isModule {
 		names.Script, _ = l.Locate(script)
 		names.Service = syntax.Service(l, names.Script)
+	}
+	if isModule && !slices.ContainsFunc(strings.Split(script, "."), proc.SaysSomething) {
+		names.Service = cmp.Or(syntax.Project(l, l.Folder()), script)
 	}
 	if slices.Contains(servers, path.Base(script)) {
 		after := slices.IndexFunc(l.Arguments, func(argument string) bool { return strings.HasSuffix(argument, script) }) + 1
