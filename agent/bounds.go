@@ -31,13 +31,10 @@ type bounds struct {
 // needsLook reports whether this is a moment to see the thread in its poll: on a new poller, or
 // again where its loop is known only by its poll site, since it may have gone on to another.
 func (f *follower) needsLook(pulse *probes.Pulse, now probes.Time) bool {
-	if !f.reports() || f.isOver() || f.process.traits().LoopsOnMainThread {
-		return false
-	}
 	waiting := pulse.BusySince == 0 && !pulse.Ended
 	bySiteAlone := f.pollSite.Load() != nil && !f.showsLoopFrame.Load()
 	unsure := pulse.Poller != f.learnedOn || bySiteAlone && pulse.Polls != f.learnedAt
-	return waiting && unsure && now >= f.nextLook
+	return waiting && unsure && now >= f.nextLook && f.reports() && !f.isOver() && !f.process.traits().LoopsOnMainThread
 }
 
 func (b *bounds) postponeLook(now probes.Time) {

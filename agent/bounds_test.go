@@ -21,12 +21,15 @@ const stallOf300 = "[ongoing 100.001ms work ended 300ms work]"
 func TestLoopFrameCountsOnlyWhereTheThreadPollsUnderOne(t *testing.T) {
 	pollingAnother := pollingInLoop
 	pollingAnother.WaitsOn = 9
+	pollingInCoroutine := pollingInLoop
+	pollingInCoroutine.InCoroutine = true
 	for name, c := range map[string]struct {
 		program string
 		seen    facts.Place
 		want    string
 	}{
 		"a known runtime that polls by hand": {"python", pollingByHand, stallOf300},
+		"a loop on a stack of its own":       {"python", pollingInCoroutine, stallOf300},
 		"an unknown one under a loop":        {"other", pollingInLoop, "[]"},
 		"a loop that a callback runs":        {"other", pollingAnother, stallOf300},
 		"a loop seen outside the poll":       {"other", inLoop, stallOf300},

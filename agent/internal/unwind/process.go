@@ -28,13 +28,19 @@ type Process struct {
 // tidyInterval is how long a file may stay open after its process has unmapped it.
 const tidyInterval = 2 * time.Second
 
+// untilTidying is the time until all processes are next tidied. One wake-up for all costs far less
+// than one for each.
+func untilTidying() time.Duration {
+	return tidyInterval - time.Duration(time.Now().UnixNano())%tidyInterval
+}
+
 // Open prepares to sample a process, given its pid in this PID namespace. It reads nothing yet.
 // The language holds unless the process has an interpreter.
 func (u *Unwinder) Open(pid int, language Language) *Process {
 	p := &Process{unwinder: u, pid: pid, language: language, allowance: object.NewAllowance(), space: &space{}}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.tidying = time.AfterFunc(tidyInterval, p.tidy)
+	p.tidying = time.AfterFunc(untilTidying(), p.tidy)
 	return p
 }
 
@@ -44,7 +50,7 @@ func (p *Process) tidy() {
 	p.mu.Lock()
 	unloadable := p.space.unloadable
 	if len(unloadable) > 0 {
-		p.tidying.Reset(tidyInterval)
+		p.tidying.Reset(untilTidying())
 	}
 	p.mu.Unlock()
 	if slices.ContainsFunc(unloadable, (*Module).isStale) {
@@ -148,7 +154,7 @@ func (p *Process) current(lacking bool) *space {
 	}
 	p.space = p.readSpace(old)
 	if len(p.space.unloadable) > 0 && len(old.unloadable) == 0 {
-		p.tidying.Reset(tidyInterval)
+		p.tidying.Reset(untilTidying())
 	}
 	return p.space
 }
