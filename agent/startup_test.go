@@ -48,3 +48,26 @@ func TestLongStartUpIsGlancedAtEverLessOften(t *testing.T) {
 		w.expect("reports", w.told(), "[]")
 	})
 }
+
+func TestTopLevelThatGoesOnAwaitingEndsStartUp(t *testing.T) {
+	for awaits, want := range map[int]string{1: "[]", 5: stallOf300} {
+		inWorld(t, func(w *world) {
+			w.start(Targets{})
+			w.pass(100 * ms)
+			p := w.spawn(7, "node")
+			p.open()
+			w.pass(50 * ms)
+			resumed := inLoop
+			resumed.TopLevel = true
+			p.place(7, resumed)
+			loop := p.poll(7, 1)
+			for range awaits - 1 {
+				loop.poll()
+				loop.stall(50 * ms)
+			}
+			loop.poll()
+			loop.stall(300 * ms)
+			w.expect("the reports", w.told(), want)
+		})
+	}
+}
